@@ -1,0 +1,64 @@
+/**
+ * The base of every lock error. Nest sends `message` to HTTP clients, so no message names a key or a
+ * host: those are in `key` and `cause`.
+ */
+export class LockError extends Error {
+  override name = 'LockError';
+  /** With `statusCode` and `expose`, this is what Express and Fastify read. */
+  readonly status: number;
+  readonly statusCode: number;
+  readonly expose = true;
+
+  constructor(
+    message: string,
+    readonly key: string,
+    options: { status?: number; cause?: unknown } = {},
+  ) {
+    super(message, options);
+    this.status = this.statusCode = options.status ?? 500;
+  }
+}
+
+/** Another holder had the key until `wait` ended. */
+export class LockBusyError extends LockError {
+  override name = 'LockBusyError';
+
+  constructor(key: string) {
+    super('The resource is locked by another operation', key, { status: 409 });
+  }
+}
+
+/** Redis did not answer or refused, or the application is closing. `cause` says which. */
+export class LockUnavailableError extends LockError {
+  override name = 'LockUnavailableError';
+
+  constructor(key: string, cause: unknown) {
+    super('The lock service is unavailable', key, { status: 503, cause });
+  }
+}
+
+export type LockLostReason = 'expired' | 'taken' | 'max-hold' | 'resigned' | 'shutdown';
+
+/** The lock ended before its work did, so another holder may have overlapped it. */
+export class LockLostError extends LockError {
+  override name = 'LockLostError';
+  /** What the work returned, if it did: it may have committed. Not enumerable, so it stays out of logs. */
+  declare result?: unknown;
+
+  constructor(
+    key: string,
+    readonly reason: LockLostReason,
+  ) {
+    super(`The lock was lost (${reason})`, key);
+    Object.defineProperty(this, 'result', { writable: true });
+  }
+}
+
+/** No key can be made. `key` is the template, or the start of the rejected key. */
+export class LockKeyError extends LockError {
+  override name = 'LockKeyError';
+
+  constructor(message: string, key: string, status = 500) {
+    super(message, key, { status });
+  }
+}

@@ -1,0 +1,52 @@
+/** Milliseconds (rounded up), or text such as `'30s'` (ms, s, m, h, d). */
+export type Duration = number | string;
+
+export type LockMode = 'write' | 'read';
+
+/** The same for `@WithLock` and every `LockService` method. */
+export interface LockOptions {
+  /** How long to wait, outages included; `0` tries once. Default: 10 s. */
+  wait?: Duration;
+  /** A fixed lease: no renewal, and the lock is lost when it ends. Default: renewed by the watchdog. */
+  lease?: Duration;
+  /** Past it the signal aborts, the lock is released and the call rejects. Default: no limit. */
+  maxHold?: Duration;
+  /** One warning and one event when a hold lasts longer. Default: 1 min. */
+  warnAfter?: Duration;
+  /** Cancels the wait; the call rejects with the signal's reason. */
+  signal?: AbortSignal;
+  /** `false` makes a nested call wait like a stranger. Default: `true`. */
+  reentrant?: boolean | string;
+  /** `true` serves strictly in order of arrival. Default: a process serves its own for about 10 ms first. */
+  fair?: boolean | string;
+  /** `'skip'` resolves to `undefined` when the key is busy, and makes `wait` default to 0. Default: `'throw'`. */
+  onBusy?: 'throw' | 'skip';
+  /** Others are kept out this long after the grant, however the hold ends. Default: none. */
+  minHold?: Duration;
+  /** `'read'` shares the key with other readers. Default: `'write'`. */
+  mode?: LockMode;
+  /** How many may hold the key at once. Default: 1. */
+  permits?: number | string;
+}
+
+/** The options of one call: checked, in milliseconds, with every default filled in. */
+export interface LockPlan {
+  /** May be `Infinity`. */
+  readonly wait: number;
+  /** 0 when the watchdog renews the lease. */
+  readonly lease: number;
+  /** `Infinity` for no limit. */
+  readonly maxHold: number;
+  /** `Infinity` for never. */
+  readonly warnAfter: number;
+  readonly signal: AbortSignal | undefined;
+  readonly reentrant: boolean;
+  readonly fair: boolean;
+  readonly onBusy: 'throw' | 'skip';
+  /** 0 for none. */
+  readonly minHold: number;
+  readonly mode: LockMode;
+  readonly permits: number;
+  /** Names the call in telemetry, where a key would be unbounded. Only the decorator has one. */
+  readonly template: string | undefined;
+}
