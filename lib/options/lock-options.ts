@@ -1,0 +1,72 @@
+import { duration } from './duration.js';
+import type { LockPlan } from './lock-options.interface.js';
+import type { Settings } from './module-options.interface.js';
+import { isObject, oneOf, optionError, optionsOf, parseBoolean, parseInteger, wrongValue } from './values.js';
+
+/** The lock options that the module has defaults for. */
+export const SHARED_OPTIONS = {
+  wait: duration({ infinite: true }),
+  maxHold: duration({ min: 1, infinite: true }),
+  warnAfter: duration({ min: 1, infinite: true }),
+  fair: parseBoolean,
+};
+
+const parseOptions = optionsOf({
+  ...SHARED_OPTIONS,
+  lease: duration({ min: 1 }),
+  minHold: duration(),
+  signal: parseSignal,
+  reentrant: parseBoolean,
+  onBusy: oneOf('throw', 'skip'),
+  mode: oneOf('write', 'read'),
+  permits: (name, value) => parseInteger(name, value, 1),
+});
+
+export type ParsedLockOptions = ReturnType<typeof parseOptions>;
+
+/** Checks all that can be checked without the module, so that a decorator fails where it is written. */
+export function parseLockOptions(options: unknown = {}): ParsedLockOptions {
+  const parsed = parseOptions('', options);
+  if (parsed.mode === 'read' && (parsed.permits ?? 1) > 1) {
+    throw optionError('permits', `cannot be used with mode: 'read', which admits any number of readers`);
+  }
+  return parsed;
+}
+
+/** Fills in the defaults. `caller.wait` is a method's own default, which goes before the module's. */
+export function planOf(
+  options: ParsedLockOptions,
+  settings: Settings,
+  caller: { template?: string; wait?: number } = {},
+): LockPlan {
+  const plan: LockPlan = {
+    wait: options.wait ?? (options.onBusy === 'skip' ? 0 : (caller.wait ?? settings.wait)),
+    lease: options.lease ?? 0,
+    maxHold: options.maxHold ?? settings.maxHold,
+    warnAfter: options.warnAfter ?? settings.warnAfter,
+    signal: options.signal,
+    reentrant: options.reentrant ?? true,
+    fair: options.fair ?? settings.fair,
+    onBusy: options.onBusy ?? 'throw',
+    minHold: options.minHold ?? 0,
+    mode: options.mode ?? 'write',
+    permits: options.permits ?? 1,
+    template: caller.template,
+  };
+  if (settings.sources.length > 1) checkQuorum(plan);
+  return plan;
+}
+
+export function checkQuorum({ fair, permits = 1 }: ParsedLockOptions): void {
+  if (fair) throw optionError('fair', 'cannot be used with "quorum": its servers share no order of arrival');
+  if (permits > 1) {
+    throw optionError('permits', 'cannot be used with "quorum": different majorities would admit too many');
+  }
+}
+
+function parseSignal(name: string, value: unknown): AbortSignal {
+  if (isObject(value) && typeof value.aborted === 'boolean' && typeof value.addEventListener === 'function') {
+    return value as unknown as AbortSignal;
+  }
+  throw wrongValue(name, 'an AbortSignal', value);
+}
