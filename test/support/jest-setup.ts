@@ -1,0 +1,10 @@
+import 'reflect-metadata';
+import { cleanUp, cleanupScope } from './cleanup';
+
+let endTest: () => Promise<void>;
+
+beforeEach(() => {
+  endTest = cleanupScope();
+});
+afterEach(() => endTest());
+afterAll(cleanUp);
