@@ -22,8 +22,10 @@ export async function startCluster({ primaries = 3, replicas = 0 } = {}) {
   /** The primary of a key's slot, then its replicas. The key is as Redis sees it, with its prefix. */
   async function serversOf(key: string, asked = alive()[0]) {
     const slot = slotOf(key);
-    const [, , ...nodes] = (await cluster(asked, 'SLOTS')).find(([from, to]) => from <= slot && slot <= to);
-    return nodes.map(([, , id]) => servers[ids.indexOf(id)]) as RedisServer[];
+    const [, , ...nodes] = (await cluster(asked, 'SLOTS')).find(
+      ([from, to]: number[]) => from <= slot && slot <= to,
+    );
+    return nodes.map(([, , id]: string[]) => servers[ids.indexOf(id)]) as RedisServer[];
   }
   const ownerOf = async (key: string, asked?: RedisServer) => (await serversOf(key, asked))[0];
   const agreeOn = (key: string, owner: RedisServer) =>
@@ -73,6 +75,10 @@ export async function startCluster({ primaries = 3, replicas = 0 } = {}) {
   }
   if (replicas > 0)
     await Promise.all(servers.slice(0, primaries).map((one) => replicasOnline(one, replicas)));
+  // A primary votes only for a node that it knows to be a replica.
+  await everywhere(
+    async (server) => (await cluster(server, 'NODES')).split('slave').length > primaries * replicas,
+  );
   await everywhere(isOpen);
 
   const nodes = servers.map(({ host, port }) => ({ host, port }));
