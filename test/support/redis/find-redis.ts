@@ -16,8 +16,8 @@ export function findRedis() {
 
 /** A binary even where Docker answers, for servers that need files or must reach each other. */
 export function localRedis() {
-  const found = findRedis();
-  return found === 'docker' ? (installedRedis() ?? installRedis()) : found;
+  const named = process.env.TEST_REDIS_SERVER;
+  return named && named !== 'docker' ? named : (installedRedis() ?? installRedis());
 }
 
 /** Installs `redis-server` or `valkey-server` from conda-forge into .tools, once, and gives its binary. */

@@ -1,0 +1,15 @@
+import type { Report } from '../../src/reports/reports.controller';
+import { claim, type Stage } from '../stage';
+
+const TICK_MS = 2000;
+
+export async function cron({ b, startedAt }: Stage): Promise<void> {
+  const { body } = await b.request<Report[]>('GET', '/reports');
+  const runs = body.filter(({ at }) => at >= startedAt);
+  const ticks = new Set(runs.map(({ at }) => Math.floor(at / TICK_MS)));
+  const byB = runs.filter(({ pid }) => pid === b.pid).length;
+  claim(
+    runs.length > 1 && runs.length === ticks.size,
+    `${runs.length} runs in ${ticks.size} ticks: ${runs.length - byB} on one instance, ${byB} on the other`,
+  );
+}

@@ -1,0 +1,22 @@
+import { Controller, DefaultValuePipe, Get, ParseBoolPipe, ParseIntPipe, Post, Query } from '@nestjs/common';
+import { ExportsService, type Export } from './exports.service';
+
+@Controller('exports')
+export class ExportsController {
+  constructor(private readonly exports: ExportsService) {}
+
+  @Post()
+  run(
+    @Query('ms', new DefaultValuePipe(5000), ParseIntPipe) ms: number,
+    @Query('blocking', new DefaultValuePipe(false), ParseBoolPipe) blocking: boolean,
+    @Query('wait', new DefaultValuePipe(0), ParseIntPipe) wait: number,
+    @Query('lease', new ParseIntPipe({ optional: true })) lease?: number,
+  ): Promise<Export> {
+    return this.exports.run({ ms, blocking, wait, lease });
+  }
+
+  @Get('latest')
+  latest(): Promise<Export | undefined> {
+    return this.exports.latest();
+  }
+}

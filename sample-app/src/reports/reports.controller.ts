@@ -1,0 +1,29 @@
+import { Controller, Get } from '@nestjs/common';
+import { Cron } from '@nestjs/schedule';
+import { WithLock } from 'nestjs-redis-lock';
+import { ShopDatabase } from '../shop.database';
+
+export interface Report {
+  pid: number;
+  at: number;
+}
+
+const KEPT = 30;
+
+@Controller('reports')
+export class ReportsController {
+  constructor(private readonly database: ShopDatabase) {}
+
+  /** Every instance's timer fires. `minHold` keeps out those that fire after this quick job has ended. */
+  @Cron('*/2 * * * * *')
+  @WithLock('report', { minHold: '1500ms', onBusy: 'skip' })
+  async write(): Promise<void> {
+    const report = { pid: process.pid, at: Date.now() };
+    await this.database.write('reports', [...(await this.list()), report].slice(-KEPT));
+  }
+
+  @Get()
+  async list(): Promise<Report[]> {
+    return (await this.database.read<Report[]>('reports')) ?? [];
+  }
+}
