@@ -1,3 +1,6 @@
+/** @internal Marks a transport's exception with the lock error that it was made from. */
+export const STANDS_FOR = Symbol('lock error');
+
 /**
  * The base of every lock error. Nest sends `message` to HTTP clients, so no message names a key or a
  * host: those are in `key` and `cause`.
@@ -16,6 +19,12 @@ export class LockError extends Error {
   ) {
     super(message, options);
     this.status = this.statusCode = options.status ?? 500;
+  }
+
+  /** @internal Exception filters choose by `instanceof`, and must still match after `LockInterceptor`. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    const error = (value as { [STANDS_FOR]?: LockError } | undefined)?.[STANDS_FOR] ?? value;
+    return Function.prototype[Symbol.hasInstance].call(this, error);
   }
 }
 

@@ -1,0 +1,26 @@
+export type * from './engine/lock-events.js';
+export type { Leadership, Lock } from './engine/lock.interface.js';
+export {
+  LockBusyError,
+  LockError,
+  LockKeyError,
+  LockLostError,
+  type LockLostReason,
+  LockUnavailableError,
+} from './errors.js';
+export { LockInterceptor } from './nest/lock.interceptor.js';
+export { LockService } from './nest/lock.service.js';
+export {
+  RedisLockModule,
+  type RedisLockModuleAsyncOptions,
+  type RedisLockOptionsFactory,
+} from './nest/redis-lock.module.js';
+export { type LockKey, WithLock, type WithLockDecorator } from './nest/with-lock.decorator.js';
+export type { Duration, LockMode, LockOptions } from './options/lock-options.interface.js';
+export type {
+  RedisLockModuleOptions,
+  RedisSource,
+  WatchdogOptions,
+} from './options/module-options.interface.js';
+export { type LockHolder, type LockInfo, LockStore } from './store/lock-store.js';
+export { LockWatchdog } from './watchdog/lock-watchdog.js';

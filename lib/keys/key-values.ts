@@ -1,0 +1,87 @@
+import { types } from 'node:util';
+import { LockKeyError } from '../errors.js';
+import { MAX_KEYS, tooManyKeys } from './key-list.js';
+import type { Source } from './parameters.js';
+
+export interface Placeholder extends Source {
+  readonly template: string;
+  /** As written between the brackets. */
+  readonly text: string;
+  /** Its position among the template's placeholders. */
+  readonly slot: number;
+}
+
+/** The text of some placeholders, by slot. */
+type Row = Record<number, string>;
+
+/** Bounds the recursion, for a request body that is all brackets or an array that holds itself. */
+const MAX_NESTING = 16;
+const EACH = Symbol('each element');
+
+/** Gives the placeholder's text, or `undefined` if its path meets an array, which takes `expand`. */
+export function readOne(placeholder: Placeholder, args: unknown[]): string | undefined {
+  const { path } = placeholder;
+  let value = stepInto(args, path[0]);
+  for (let depth = 1; depth < path.length && !Array.isArray(value); depth++)
+    value = stepInto(value, path[depth]);
+  return Array.isArray(value) ? undefined : toText(placeholder, value);
+}
+
+/** One row for each key. Placeholders that pass through one array share its elements; other arrays multiply. */
+export function expand(placeholders: Placeholder[], value: unknown, depth = 0, nesting = 0): Row[] {
+  const groups = new Map<string | typeof EACH | undefined, Placeholder[]>();
+  for (const placeholder of placeholders) {
+    const step: string | undefined = placeholder.path[depth];
+    const group = Array.isArray(value) && !/^\d+(\.\.\.)?$/.test(step ?? '') ? EACH : step;
+    groups.set(group, [...(groups.get(group) ?? []), placeholder]);
+  }
+
+  let rows: Row[] = [{}];
+  for (const [step, group] of groups) {
+    let more: Row[];
+    if (step === EACH) more = expandEach(group, value as unknown[], depth, nesting + 1);
+    else if (step !== undefined) more = expand(group, stepInto(value, step), depth + 1, nesting);
+    else more = [Object.fromEntries(group.map((one) => [one.slot, toText(one, value, nesting > 0)]))];
+
+    if (rows.length * more.length > MAX_KEYS) throw tooManyKeys(group[0].template);
+    rows = rows.flatMap((row) => more.map((other) => ({ ...row, ...other })));
+  }
+  return rows;
+}
+
+function expandEach(placeholders: Placeholder[], elements: unknown[], depth: number, nesting: number): Row[] {
+  if (elements.length === 0) throw noValue(placeholders[0], 'an empty list');
+  if (nesting > MAX_NESTING) throw noValue(placeholders[0], 'a list that is nested too deeply');
+  const distinct = new Map<string, Row>();
+  for (const element of elements) {
+    for (const row of expand(placeholders, element, depth, nesting)) distinct.set(JSON.stringify(row), row);
+    if (distinct.size > MAX_KEYS) throw tooManyKeys(placeholders[0].template);
+  }
+  return [...distinct.values()];
+}
+
+function stepInto(value: unknown, step: string): unknown {
+  if (typeof value !== 'object' || value === null) return undefined;
+  if (step.length > 3 && Array.isArray(value) && step.endsWith('...')) return value.slice(parseInt(step));
+  return (value as Record<string, unknown>)[step];
+}
+
+function toText(placeholder: Placeholder, given: unknown, isElement = false): string {
+  const value = given === undefined && !isElement ? placeholder.fallback : given;
+  if (typeof value === 'string' && value !== '') return value;
+  if (Number.isFinite(value) || typeof value === 'bigint' || typeof value === 'boolean') return String(value);
+  if (value === undefined || value === null) throw noValue(placeholder, 'missing');
+  if (value === '') throw noValue(placeholder, 'empty');
+
+  if (types.isDate(value)) {
+    if (!Number.isNaN(value.getTime())) return value.toISOString();
+  } else if (typeof value === 'object' && typeof value.toString === 'function') {
+    const text: unknown = value.toString();
+    if (typeof text === 'string' && text !== '' && !/^\[object .*]$/.test(text)) return text;
+  }
+  throw noValue(placeholder, 'not text, a finite number, a date or an id');
+}
+
+function noValue({ text, template }: Placeholder, problem: string): LockKeyError {
+  return new LockKeyError(`No lock key can be made: ${text.trim()} is ${problem}`, template);
+}

@@ -1,0 +1,89 @@
+import {
+  type ConfigurableModuleAsyncOptions,
+  ConfigurableModuleBuilder,
+  type DynamicModule,
+  Logger,
+  Module,
+  type Provider,
+} from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { LockEngine } from '../engine/lock-engine.js';
+import type { RedisLockModuleOptions, Settings } from '../options/module-options.interface.js';
+import { parseModuleOptions } from '../options/module-options.js';
+import { createStore } from '../store/create-store.js';
+import { LockStore } from '../store/lock-store.js';
+import { LockWatchdog } from '../watchdog/lock-watchdog.js';
+import { LockService } from './lock.service.js';
+import { MethodRunner } from './method-runner.js';
+import { LockHooksBack, LockHooksFront, LockShutdown } from './shutdown.js';
+
+/** What the class given as `useClass` or `useExisting` implements. */
+export interface RedisLockOptionsFactory {
+  createRedisLockOptions(): RedisLockModuleOptions | Promise<RedisLockModuleOptions>;
+}
+
+export type RedisLockModuleAsyncOptions = ConfigurableModuleAsyncOptions<
+  RedisLockModuleOptions,
+  keyof RedisLockOptionsFactory
+>;
+
+const OPTIONS = Symbol('RedisLockModule options');
+const SETTINGS = Symbol('RedisLockModule settings');
+
+const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<RedisLockModuleOptions>({
+  optionsInjectionToken: OPTIONS,
+  // Else Nest 10 would take two imports with different options for one.
+  alwaysTransient: true,
+})
+  .setFactoryMethodName('createRedisLockOptions')
+  .build();
+
+const providers: Provider[] = [
+  { provide: SETTINGS, inject: [OPTIONS, ModulesContainer, MethodRunner], useFactory: settingsOf },
+  { provide: LockStore, inject: [SETTINGS], useFactory: createStore },
+  { provide: LockEngine, inject: [LockStore, SETTINGS, MethodRunner], useFactory: startEngine },
+  { provide: LockWatchdog, inject: [LockEngine], useFactory: (engine: LockEngine) => engine.watchdog },
+  LockService,
+  LockShutdown,
+  MethodRunner,
+];
+
+/** Import it once, in the root module. It provides `LockService` and `LockWatchdog` everywhere. */
+@Module({})
+export class RedisLockModule {
+  static forRoot(options: RedisLockModuleOptions = {}): DynamicModule {
+    return this.forRootAsync({ useFactory: () => options });
+  }
+
+  static forRootAsync(options: RedisLockModuleAsyncOptions): DynamicModule {
+    if (!(options?.useFactory ?? options?.useClass ?? options?.useExisting)) {
+      throw new TypeError('RedisLockModule.forRootAsync needs useFactory, useClass or useExisting');
+    }
+    const configured = ConfigurableModuleClass.registerAsync(options);
+    return {
+      module: RedisLockModule,
+      global: true,
+      imports: [...(configured.imports ?? []), LockHooksFront, LockHooksBack],
+      providers: [...(configured.providers ?? []), ...providers],
+      exports: [LockService, LockWatchdog, LockStore, LockEngine, LockShutdown, MethodRunner],
+    };
+  }
+}
+
+function settingsOf(options: unknown, modules: ModulesContainer, runner: MethodRunner): Settings {
+  // Two engines would not know each other's holds, so a nested call would wait for its own caller.
+  if ([...modules.values()].filter((module) => module.providers.has(SETTINGS)).length > 1) {
+    throw new Error('RedisLockModule is configured more than once. It is global: call forRoot in one place');
+  }
+  if (options === undefined)
+    throw new TypeError('The factory of RedisLockModule.forRootAsync gave no options');
+  const settings = parseModuleOptions(options);
+  runner.prepare(settings);
+  return settings;
+}
+
+async function startEngine(store: LockStore, settings: Settings, runner: MethodRunner): Promise<LockEngine> {
+  const engine = await LockEngine.start(store, settings, new Logger('RedisLock'));
+  runner.start(engine);
+  return engine;
+}
