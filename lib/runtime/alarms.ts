@@ -1,0 +1,81 @@
+import { now } from './clock.js';
+import { later } from './detach.js';
+
+export interface Alarm {
+  alarmAt: number;
+  /** Its place in the heap; -1 while it is not set. */
+  alarmIndex: number;
+  ring(): void;
+}
+
+/** A timer this late means that the event loop was blocked. */
+const STALL = 50;
+
+/** Every deadline of one application on a single timer: a timer per lock would cost more than the lock. */
+export class Alarms {
+  private readonly heap: Alarm[] = [];
+  private timer: NodeJS.Timeout | undefined;
+  private timerAt = Infinity;
+  /** A test that swaps in fake timers discards ours. */
+  private timerSource: unknown;
+
+  set(alarm: Alarm, at: number): void {
+    if (at === Infinity) return this.clear(alarm);
+    alarm.alarmAt = at;
+    this.place(alarm, alarm.alarmIndex < 0 ? this.heap.length : alarm.alarmIndex);
+    if (at < this.timerAt || this.timerSource !== setTimeout) this.arm();
+  }
+
+  clear(alarm: Alarm): void {
+    if (alarm.alarmIndex < 0) return;
+    const last = this.heap.pop()!;
+    if (last !== alarm) this.place(last, alarm.alarmIndex);
+    alarm.alarmIndex = -1;
+  }
+
+  close(): void {
+    for (const alarm of this.heap.splice(0)) alarm.alarmIndex = -1;
+    this.arm();
+  }
+
+  private arm(): void {
+    clearTimeout(this.timer);
+    this.timerSource = setTimeout;
+    this.timerAt = this.heap[0]?.alarmAt ?? Infinity;
+    if (this.timerAt === Infinity) return;
+    this.timer = later(Math.max(Math.ceil(this.timerAt - now()), 0), () => {
+      // Replies that arrived during a stall are read before anything is declared overdue.
+      if (now() - this.timerAt > STALL) setImmediate(() => this.ring());
+      else this.ring();
+    });
+  }
+
+  private ring(): void {
+    const time = now();
+    for (let first = this.heap[0]; first && first.alarmAt <= time; first = this.heap[0]) {
+      this.clear(first);
+      first.ring();
+    }
+    this.arm();
+  }
+
+  /** Moves `alarm` from `index` up or down to where it belongs. */
+  private place(alarm: Alarm, index: number): void {
+    const { heap } = this;
+    while (index > 0) {
+      const parent = heap[(index - 1) >> 1];
+      if (parent.alarmAt <= alarm.alarmAt) break;
+      const next = parent.alarmIndex;
+      heap[(parent.alarmIndex = index)] = parent;
+      index = next;
+    }
+    for (let next = 2 * index + 1; next < heap.length; next = 2 * index + 1) {
+      if (next + 1 < heap.length && heap[next + 1].alarmAt < heap[next].alarmAt) next++;
+      const child = heap[next];
+      if (child.alarmAt >= alarm.alarmAt) break;
+      heap[(child.alarmIndex = index)] = child;
+      index = next;
+    }
+    heap[(alarm.alarmIndex = index)] = alarm;
+  }
+}

@@ -1,0 +1,252 @@
+import type { Redis } from 'ioredis';
+import { now } from '../../runtime/clock.js';
+import { detached } from '../../runtime/detach.js';
+import { StoreError } from '../lock-store.js';
+import { isReply, onSilence, silence, toStoreError, type Connection } from './connection.js';
+import type { Encoder } from './encoder.js';
+import type { Operation, Reply } from './operations.js';
+import type { Replicas } from './replicas.js';
+import type { Scripts } from './scripts.js';
+import type { Neighbours } from './server.js';
+
+/** Operations per script: large enough to hide the call's cost, small enough to keep Redis responsive. */
+const BATCH = 64;
+const MAX_FLIGHTS = 16;
+/** WAIT blocks the connection, so with replicas there are few flights, and each takes many batches. */
+const MAX_WAITING_FLIGHTS = 2;
+const BATCHES_PER_WAIT = 8;
+
+type ScriptReply = (Reply | string)[] | StoreError;
+
+/** Sends what one tick asks of one server in as few scripts as it can, and at once for a lone caller. */
+export class Batcher {
+  encoder: Encoder | undefined;
+  /** Whether one script may hold keys of several slots. */
+  mixesSlots = false;
+  private queue: Operation[] = [];
+  private sent = 0;
+  private readonly flights = new Set<Operation[]>();
+  private scheduled = false;
+  private scriptLoaded = false;
+  private heardAt = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private closed: StoreError | undefined;
+  private readonly onIdle: (() => void)[] = [];
+  private readonly onReady: ((error?: StoreError) => void)[] = [];
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly replicas: Replicas,
+    private readonly scripts: Scripts,
+    private readonly timeout: number,
+    private readonly neighbours: Neighbours | undefined,
+  ) {}
+
+  submit(operation: Operation): void {
+    if (this.closed) return this.refuse(operation, this.closed);
+    this.queue.push(operation);
+    this.schedule();
+  }
+
+  refuse(operation: Operation, error: StoreError): void {
+    queueMicrotask(() => operation.fail(error));
+  }
+
+  async whenReady(): Promise<void> {
+    if (this.connection.isReady) return;
+    this.connection.hurry();
+    const error =
+      this.closed ?? (await new Promise<StoreError | undefined>((resolve) => this.onReady.push(resolve)));
+    if (error) throw error;
+  }
+
+  idle(): Promise<void> {
+    return new Promise((resolve) => {
+      this.onIdle.push(resolve);
+      this.schedule();
+    });
+  }
+
+  resume(): void {
+    this.scriptLoaded = false;
+    for (const resolve of this.onReady.splice(0)) resolve();
+    this.schedule();
+  }
+
+  /** The socket dropped: what was in flight goes out again on the next one, once. */
+  rewind(error: StoreError): void {
+    const unanswered = [...this.flights].flat();
+    const hopeless = unanswered.filter((operation) => operation.resent);
+    this.flights.clear();
+    this.requeue(unanswered.filter((operation) => !operation.resent && (operation.resent = true)));
+    for (const operation of hopeless) operation.fail(error);
+  }
+
+  failAll(error: StoreError): void {
+    const failed = [...[...this.flights].flat(), ...this.queue.slice(this.sent)];
+    this.flights.clear();
+    this.queue = [];
+    this.sent = 0;
+    for (const resolve of this.onReady.splice(0)) resolve(error);
+    for (const operation of failed) operation.fail(error);
+    for (const resolve of this.onIdle.splice(0)) resolve();
+  }
+
+  close(reason: StoreError): void {
+    this.closed = reason;
+    clearTimeout(this.timer);
+    this.failAll(reason);
+  }
+
+  private requeue(operations: Operation[]): void {
+    this.queue = operations.concat(this.queue.slice(this.sent));
+    this.sent = 0;
+    this.schedule();
+  }
+
+  private schedule(): void {
+    if (this.scheduled) return;
+    this.scheduled = true;
+    // While Redis is busy with our last batch, the rest of this turn of the event loop can join the next.
+    if (this.flights.size === 0) process.nextTick(this.flushDetached);
+    else setImmediate(this.flushDetached);
+  }
+
+  private readonly flushDetached = (): void => detached(this.flush);
+
+  private readonly flush = (): void => {
+    this.scheduled = false;
+    if (this.queue.length === 0) {
+      if (this.flights.size === 0) for (const resolve of this.onIdle.splice(0)) resolve();
+      return;
+    }
+    if (!this.connection.isReady) return this.connection.hurry();
+    const waits = this.replicas.needed > 0;
+    while (this.sent < this.queue.length && this.flights.size < (waits ? MAX_WAITING_FLIGHTS : MAX_FLIGHTS)) {
+      const end = endOfBatch(this.queue, this.sent, waits ? BATCH * BATCHES_PER_WAIT : BATCH);
+      const flight = this.queue.slice(this.sent, end);
+      this.sent = end;
+      this.send(flight);
+    }
+    if (this.sent * 2 >= this.queue.length) {
+      this.queue = this.queue.slice(this.sent);
+      this.sent = 0;
+    }
+  };
+
+  private send(flight: Operation[]): void {
+    const { client } = this.connection;
+    const sentAt = now();
+    if (this.flights.size === 0) this.heardAt = sentAt;
+    this.flights.add(flight);
+    this.timer ??= this.watch();
+
+    const batches = this.split(flight);
+    const corked = batches.length > 1 || this.replicas.needed > 0 ? client.stream : undefined;
+    corked?.cork();
+    const replies = batches.map((batch) => this.evaluate(client, batch, sentAt));
+    const confirmed = flight.some((operation) => operation.needsReplicas)
+      ? this.replicas.confirm(client)
+      : undefined;
+    corked?.uncork();
+    this.scriptLoaded = true;
+
+    if (replies.length === 1 && !confirmed) {
+      replies[0].then(
+        (reply) => this.land(flight, batches, [reply], undefined),
+        (error) => this.land(flight, batches, [this.failure(flight, error)], undefined),
+      );
+      return;
+    }
+    const caught = (error: unknown) => this.failure(flight, error);
+    void Promise.all([confirmed?.catch(caught), ...replies.map((reply) => reply.catch(caught))]).then(
+      ([unconfirmed, ...results]) => this.land(flight, batches, results, unconfirmed),
+    );
+  }
+
+  /** An error of the socket is left to the connection, which resends or fails the whole flight. */
+  private failure(flight: Operation[], error: unknown): StoreError {
+    const ofSocket = !isReply(error) && !(error instanceof StoreError);
+    if (ofSocket && this.flights.has(flight)) this.connection.drop(error);
+    return toStoreError(error);
+  }
+
+  private split(flight: Operation[]): Operation[][] {
+    if (flight.length === 1) return [flight];
+    const batches: Operation[][] = [];
+    for (let start = 0; start < flight.length;) {
+      let end = endOfBatch(flight, start, this.mixesSlots && flight[start].hops === 0 ? BATCH : 1);
+      if (flight[start].hops > 0) end = start + 1;
+      for (let i = start + 1; i < end; i++) if (flight[i].hops > 0) end = i;
+      batches.push(flight.slice(start, end));
+      start = end;
+    }
+    return batches;
+  }
+
+  private evaluate(client: Redis, batch: Operation[], sentAt: number): Promise<ScriptReply> {
+    const encoder = this.encoder!;
+    const [first] = batch;
+    const keys = this.mixesSlots && first.hops === 0 ? encoder.routingKeys(first) : encoder.keys(batch);
+    if (first.asking) client.asking().catch(() => undefined);
+    const payload = encoder.payload(batch, sentAt);
+    const reply = this.scriptLoaded
+      ? client.evalsha(this.scripts.batchSha, keys.length, ...keys, payload)
+      : client.eval(this.scripts.batch, keys.length, ...keys, payload);
+    return reply as Promise<ScriptReply>;
+  }
+
+  private land(
+    flight: Operation[],
+    batches: Operation[][],
+    results: ScriptReply[],
+    unconfirmed: StoreError | undefined,
+  ): void {
+    // A flight that is gone was rewound or failed, and a WAIT on a later socket would confirm nothing.
+    if (!this.flights.delete(flight)) return;
+    this.heardAt = now();
+    const again: Operation[] = [];
+    let demoted: StoreError | undefined;
+    batches.forEach((batch, index) => {
+      const result = results[index];
+      batch.forEach((operation, place) => {
+        const reply = result instanceof StoreError ? result : result[place];
+        if (typeof reply === 'number' || Array.isArray(reply)) return operation.finish(reply, unconfirmed);
+        const error = typeof reply === 'string' ? new StoreError(reply) : reply;
+        if (error.message.startsWith('NOSCRIPT')) return void again.push(operation);
+        if (this.neighbours?.redirect(operation, error)) return;
+        if (/READONLY|MASTERDOWN|CROSSSLOT/.test(error.message)) demoted = error;
+        operation.fail(/^MOVED/.test(error.message) && !this.neighbours ? notAlone() : error);
+      });
+    });
+    if (again.length > 0) {
+      this.scriptLoaded = false;
+      this.requeue(again);
+    }
+    // The address may lead to the new primary by now.
+    if (demoted) this.connection.drop(demoted);
+    if (this.queue.length > 0 || this.onIdle.length > 0) this.schedule();
+  }
+
+  /** Only silence times out, so a long backlog that is moving does not. */
+  private watch(): NodeJS.Timeout {
+    return onSilence(this.heardAt + this.timeout - now(), () => {
+      this.timer = undefined;
+      if (this.flights.size === 0) return;
+      if (now() - this.heardAt >= this.timeout) this.connection.drop(silence(this.timeout));
+      else this.timer = this.watch();
+    });
+  }
+}
+
+/** About `size` operations on; those on one key stay together, so that one script sees them all. */
+function endOfBatch(operations: Operation[], start: number, size: number): number {
+  const limit = Math.min(start + size + BATCH, operations.length);
+  let end = Math.min(start + size, limit);
+  while (end < limit && operations[end].key === operations[end - 1].key) end++;
+  return end;
+}
+
+function notAlone(): StoreError {
+  return new StoreError('Redis answered MOVED: it is a Cluster, so set redis to { cluster: nodes }');
+}

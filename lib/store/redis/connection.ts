@@ -1,0 +1,157 @@
+import { Redis, type RedisOptions } from 'ioredis';
+import { now } from '../../runtime/clock.js';
+import { detached, later } from '../../runtime/detach.js';
+import { StoreError } from '../lock-store.js';
+
+export interface Endpoint {
+  /** Asked at each connect. */
+  options(): RedisOptions;
+  readonly timeout: number;
+  /** The longest pause between two attempts to connect. */
+  readonly maxPause: number;
+}
+
+export interface ConnectionHooks {
+  /** Runs on each new socket before it counts as ready. */
+  prepare(client: Redis): Promise<unknown>;
+  up(): void;
+  /** `wasReady` tells a dropped connection from one that could not be made. */
+  down(error: StoreError, wasReady: boolean): void;
+}
+
+const MIN_PAUSE = 25;
+
+/** ioredis neither retries, queues nor resends here: a command runs on the socket it was given to, or fails. */
+export function ownSettings(timeout: number): RedisOptions {
+  return {
+    lazyConnect: true,
+    retryStrategy: null,
+    enableOfflineQueue: false,
+    enableReadyCheck: false,
+    autoResubscribe: false,
+    autoResendUnfulfilledCommands: false,
+    connectTimeout: timeout,
+    disconnectTimeout: 0,
+    keepAlive: 30_000,
+    disableClientInfo: true,
+    protocol: 2,
+    maintNotifications: 'disabled',
+    // After a failover the old primary may take writes for seconds, and only Sentinel can say so.
+    failoverDetector: true,
+    sentinelRetryStrategy: () => null,
+    sentinelReconnectStrategy: () => 1000,
+    sentinelCommandTimeout: Math.min(timeout / 2, 1000),
+  } as RedisOptions;
+}
+
+/** Keeps only the message: the errors of ioredis carry their command's arguments, passwords included. */
+export function toStoreError(error: unknown): StoreError {
+  if (error instanceof StoreError) return error;
+  const { message, code, lastNodeError } = error as NodeJS.ErrnoException & { lastNodeError?: Error };
+  if (lastNodeError) return toStoreError(lastNodeError);
+  const text = (message || code || String(error)).replace(/, with args beginning.*/s, '');
+  return Object.assign(new StoreError(text), code && { code });
+}
+
+/** Calls `task` after `delay`, once the sockets have been read: a blocked event loop is no timeout. */
+export function onSilence(delay: number, task: () => void): NodeJS.Timeout {
+  return later(delay, () => setImmediate(task));
+}
+
+/** One socket that reconnects for as long as it is open. */
+export class Connection {
+  readonly client: Redis;
+  /** Changes whenever the socket does. */
+  generation = 0;
+  private state: 'paused' | 'connecting' | 'ready' | 'dropping' | 'closed' = 'paused';
+  private failures = 0;
+  private attemptedAt = -Infinity;
+  private hurried = false;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly hooks: ConnectionHooks,
+  ) {
+    this.client = new Redis({ ...endpoint.options(), ...ownSettings(endpoint.timeout) });
+    this.client.on('error', (error) => this.drop(error));
+    this.client.on('end', () => {
+      this.drop(new StoreError('The connection to Redis was closed'));
+      if (this.state === 'dropping') this.pause();
+    });
+    detached(() => void this.connect());
+  }
+
+  get isReady(): boolean {
+    return this.state === 'ready';
+  }
+
+  /** Somebody is waiting: cut the pause short. */
+  hurry(): void {
+    if (this.hurried || this.state === 'connecting' || this.state === 'ready') return;
+    this.hurried = true;
+    if (this.state === 'paused') this.pause();
+  }
+
+  drop(cause: unknown): void {
+    if (this.state !== 'ready' && this.state !== 'connecting') return;
+    const wasReady = this.isReady;
+    this.abandon('dropping');
+    this.failures = wasReady ? 0 : this.failures + 1;
+    if (this.client.status === 'end') this.pause();
+    this.hooks.down(toStoreError(cause), wasReady);
+  }
+
+  close(): void {
+    this.abandon('closed');
+  }
+
+  private abandon(state: 'dropping' | 'closed'): void {
+    this.state = state;
+    this.generation++;
+    clearTimeout(this.timer);
+    this.client.disconnect();
+  }
+
+  private pause(): void {
+    this.state = 'paused';
+    const pause = this.hurried ? MIN_PAUSE : Math.min(MIN_PAUSE * 2 ** this.failures, this.endpoint.maxPause);
+    clearTimeout(this.timer);
+    // Like the socket it stands in for, this timer keeps the process alive for those who wait.
+    this.timer = later(Math.max(this.attemptedAt + pause - now(), 0), () => void this.connect()).ref();
+  }
+
+  private async connect(): Promise<void> {
+    const { client, endpoint, generation } = this;
+    const fail = (error: unknown) => generation === this.generation && !this.isReady && this.drop(error);
+    this.state = 'connecting';
+    this.hurried = false;
+    this.attemptedAt = now();
+    this.timer = onSilence(endpoint.timeout, () => fail(silence(endpoint.timeout)));
+    try {
+      const { username, password } = endpoint.options();
+      Object.assign(client.options, { username, password });
+      await client.connect();
+      await this.hooks.prepare(client);
+    } catch (error) {
+      return void fail(error);
+    }
+    if (generation !== this.generation) return;
+    clearTimeout(this.timer);
+    this.state = 'ready';
+    this.hooks.up();
+  }
+}
+
+export function silence(timeout: number): StoreError {
+  return Object.assign(new StoreError(`Redis did not answer within ${timeout} ms`), { code: 'ETIMEDOUT' });
+}
+
+export function isSilence(error: StoreError | undefined): boolean {
+  return (error as NodeJS.ErrnoException | undefined)?.code === 'ETIMEDOUT';
+}
+
+/** Whether Redis itself answered with this error. */
+export function isReply(error: unknown): error is Error {
+  return (error as Error | undefined)?.name === 'ReplyError';
+}

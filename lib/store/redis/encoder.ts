@@ -1,0 +1,70 @@
+import { RenewOperation, type Operation } from './operations.js';
+import { slotOf, tagOf } from './slots.js';
+
+/** `proxied` is a clustered server behind one address. */
+export type Layout = 'single' | 'cluster' | 'proxied';
+
+export interface Identity {
+  readonly prefix: string;
+  readonly owner: string;
+  readonly lease: number;
+  /** From the monotonic to the wall clock, in microseconds. Only a quorum orders its waiters by it. */
+  readonly clockOffset: number | false;
+}
+
+const OWN = Buffer.of(0xff);
+
+/** Turns operations into the arguments of lua/batch.lua. */
+export class Encoder {
+  private readonly header: unknown[];
+
+  constructor(
+    private readonly identity: Identity,
+    readonly layout: Layout,
+  ) {
+    const { prefix, owner, lease, clockOffset } = identity;
+    this.header = [prefix, owner, String(process.pid), String(lease), layout, clockOffset];
+  }
+
+  payload(operations: readonly Operation[], sentAt: number): string {
+    const values = this.header.slice();
+    values.push(Math.round(sentAt * 1000));
+    for (const operation of operations) {
+      values.push(
+        operation.code,
+        operation.key,
+        this.tag(operation),
+        `${operation.id}`,
+        operation.argument(sentAt),
+      );
+    }
+    return JSON.stringify(values);
+  }
+
+  /** The keys of a batch that mixes slots. A primary of a Cluster then checks each key as it is used. */
+  routingKeys(first: Operation): string[] {
+    return this.layout === 'single' ? [this.identity.prefix + first.key] : [];
+  }
+
+  /**
+   * The keys of a batch on one lock. A slot that is being moved serves only scripts whose keys all
+   * exist, so a renewal names no more than it needs.
+   */
+  keys(batch: readonly Operation[]): (string | Buffer)[] {
+    const [first] = batch;
+    const { prefix } = this.identity;
+    const own = (name: string) =>
+      Buffer.concat([Buffer.from(prefix), OWN, Buffer.from(this.tag(first) + name)]);
+    const keys: (string | Buffer)[] = [prefix + first.key];
+    if (batch.some((each) => !(each instanceof RenewOperation) || each.shared))
+      keys.push(own(`e${first.key}`));
+    if (batch.some((each) => !(each instanceof RenewOperation))) keys.push(own(`q${first.key}`), own('t'));
+    return keys;
+  }
+
+  private tag(operation: Operation): string {
+    if (this.layout === 'single') return '';
+    if (operation.slot < 0) operation.slot = slotOf(this.identity.prefix + operation.key);
+    return tagOf(operation.slot);
+  }
+}

@@ -1,0 +1,118 @@
+-- Who waits for a key. Part of batch.lua.
+--
+-- lock.queue_key  MessagePack: one entry per waiting process, in order of its first waiter's arrival
+--
+-- An entry's `due` is when its process will claim again unasked. One that is CLAIM_WINDOW late is
+-- dropped, so a dead or stalled process holds the others up no longer than that.
+
+local CLAIM_WINDOW, REDISSON_WINDOW = 1000, 10
+
+local function read_queue(lock)
+  local stored, entries = call('GET', lock.queue_key), {}
+  for _, entry in ipairs(stored and cmsgpack.unpack(stored) or {}) do
+    if entry.due + CLAIM_WINDOW > ms then entries[#entries + 1] = entry end
+  end
+  return entries, stored
+end
+
+-- A queue that is loaded is also settled, when the batch ends.
+local function queue_of(lock)
+  if not lock.queue then lock.queue, lock.stored = read_queue(lock) end
+  return lock.queue
+end
+
+local function take_entry(lock, entry_owner)
+  for index, entry in ipairs(queue_of(lock)) do
+    if entry.owner == entry_owner then return table.remove(lock.queue, index) end
+  end
+end
+
+local function is_before(a, b)
+  return a.arrival < b.arrival or a.arrival == b.arrival and a.owner < b.owner
+end
+
+local function add_entry(lock, entry)
+  local queue, index = queue_of(lock), 1
+  while queue[index] and is_before(queue[index], entry) do index = index + 1 end
+  table.insert(queue, index, entry)
+end
+
+-- Redisson's waiters are in no queue. An entry that lapses at once gives them a head start.
+local function yield_to_redisson(lock)
+  take_entry(lock, '')
+  add_entry(lock, {
+    owner = '', arrival = 0, mode = 'w', permits = 1, waiters = 0,
+    due = ms + REDISSON_WINDOW - CLAIM_WINDOW, told = true,
+  })
+end
+
+-- The room that the holders leave, to be filled entry by entry with `admit`.
+local function room_of(lock)
+  local state = held(lock)
+  return { count = state.count, mode = state.mode, permits = state.permits }
+end
+
+local function fits(room, entry)
+  if room.count == 0 then return true end
+  if room.mode ~= entry.mode or room.permits ~= entry.permits then return false end
+  -- A process ahead may have more early waiters than its one entry shows.
+  return entry.mode == 'r' or room.count < entry.permits and not (entry.fair and room.promised)
+end
+
+local function admit(room, entry)
+  room.count, room.mode, room.permits, room.promised = room.count + 1, entry.mode, entry.permits, true
+end
+
+local function may_enter(lock, entry, in_turn)
+  local room = room_of(lock)
+  for _, other in ipairs(in_turn and {} or lock.queue) do
+    if not is_before(other, entry) then break end
+    if other.owner ~= '' or entry.waiters > 0 then
+      if not fits(room, other) then return false end
+      admit(room, other)
+    end
+  end
+  return fits(room, entry)
+end
+
+local function tell(entry_owner, message)
+  return call('PUBLISH', prefix .. 'wake:' .. entry_owner, message) > 0
+end
+
+-- Wakes the entries that can go now, and makes sure that the rest look again when one of those lapses.
+local function settle(lock)
+  local kept, last_due = {}, 0
+  local room, recheck, blocked
+  for _, entry in ipairs(lock.queue) do
+    room = room or room_of(lock)
+    -- The caller's own entry is answered by the reply.
+    local replied, listening = entry == lock.entry, true
+    blocked = blocked or not fits(room, entry)
+    if not blocked then
+      if not entry.told then
+        entry.told, entry.due = true, ms
+        listening = replied or tell(entry.owner, '0 ' .. lock.key)
+      end
+      if listening then
+        admit(room, entry)
+        recheck = math.min(recheck or math.huge, entry.due + CLAIM_WINDOW)
+      end
+    else
+      lock.next_expiry = lock.next_expiry or next_expiry(lock)
+      local due = math.min(recheck or math.huge, lock.next_expiry)
+      -- A millisecond's rounding is not worth a message.
+      if entry.due > due + 2 then
+        entry.due = due
+        if not replied then tell(entry.owner, format('%.0f %s', due - ms, lock.key)) end
+      end
+    end
+    if listening then
+      kept[#kept + 1], last_due = entry, math.max(last_due, entry.due)
+    end
+  end
+  if #kept > 0 then
+    call('SET', lock.queue_key, cmsgpack.pack(kept), 'PXAT', last_due + CLAIM_WINDOW)
+  elseif lock.stored then
+    call('DEL', lock.queue_key)
+  end
+end

@@ -1,0 +1,227 @@
+import {
+  isPlain,
+  isShared,
+  StoreError,
+  type Claim,
+  type ClaimResult,
+  type Done,
+  type LockHolder,
+  type LockInfo,
+  type Rewrite,
+  type Share,
+} from '../lock-store.js';
+
+/** As numbered in lua/operations.lua. */
+export enum Code {
+  PlainClaim = 1,
+  PlainRelease,
+  Claim,
+  Release,
+  Renew,
+  Rewrite,
+  Inspect,
+  ForceRelease,
+}
+
+export type Reply = number | unknown[];
+
+/** One step of a batch: what is sent for it, and what its reply means. */
+abstract class Step<T> {
+  /** It may have run already, on a connection that dropped. */
+  resent = false;
+  /** How often Cluster has sent it elsewhere. It then travels alone, with its keys declared. */
+  hops = 0;
+  asking = false;
+  slot = -1;
+
+  constructor(
+    readonly code: Code,
+    readonly key: string,
+    readonly id: number | string,
+    private readonly done: Done<T>,
+  ) {}
+
+  /** Whether it may write something that replicas must have before it counts. */
+  get needsReplicas(): boolean {
+    return false;
+  }
+
+  abstract argument(sentAt: number): unknown;
+  protected abstract read(reply: Reply): T;
+
+  /** `unconfirmed` is set when the replicas fell short. */
+  finish(reply: Reply, unconfirmed: StoreError | undefined): void {
+    this.done(unconfirmed && this.needsReplicas && this.wrote(reply) ? unconfirmed : this.read(reply));
+  }
+
+  fail(error: StoreError): void {
+    this.done(error);
+  }
+
+  protected wrote(reply: Reply): boolean {
+    return reply !== 0;
+  }
+}
+
+/** A step of any kind: what is public of it does not depend on its result. */
+export type Operation = Pick<Step<unknown>, keyof Step<unknown>>;
+
+const GRANTED = 1;
+const CONFLICT = 3;
+
+export class ClaimOperation extends Step<ClaimResult> {
+  heldByRedisson = false;
+
+  constructor(
+    readonly claim: Claim,
+    done: Done<ClaimResult>,
+    /** Its arrival has to be the same on several servers. */
+    private readonly exactArrival: boolean,
+  ) {
+    const plain = claim.id !== 0 && !claim.contended && isPlain(claim.terms);
+    super(plain ? Code.PlainClaim : Code.Claim, claim.key, claim.id, done);
+  }
+
+  override get needsReplicas(): boolean {
+    return this.id !== 0;
+  }
+
+  argument(sentAt: number): unknown {
+    const { terms, waiters, arrivedAt, contended, inTurn } = this.claim;
+    this.claim.sentAt = sentAt;
+    if (this.code === Code.PlainClaim && !terms.fair && !this.exactArrival) return waiters;
+    const { permits, lease, minHold, fair } = terms;
+    const arrived = Math.round(arrivedAt * 1000);
+    const pass = contended && !fair && !this.exactArrival && isPlain(terms);
+    return { mode: terms.mode[0], permits, lease, minHold, fair, arrived, waiters, pass, inTurn };
+  }
+
+  protected override wrote(reply: Reply): boolean {
+    return typeof reply === 'number' || reply[0] === GRANTED;
+  }
+
+  protected read(reply: Reply): ClaimResult {
+    if (typeof reply === 'number') return { type: 'granted', token: reply, passes: 0 };
+    const [outcome, first, second] = reply as number[];
+    if (outcome === GRANTED) return { type: 'granted', token: first, passes: second };
+    if (outcome === CONFLICT) return { type: 'conflict', permits: first };
+    this.heldByRedisson = second === 1;
+    return { type: 'refused', retryIn: first };
+  }
+}
+
+export class ReleaseOperation extends Step<boolean | undefined> {
+  constructor(
+    { key, id, terms }: Share,
+    private readonly undo: boolean,
+    done: Done<boolean | undefined>,
+  ) {
+    const plain = typeof id === 'number' && !isShared(terms) && (undo || terms.minHold === 0);
+    super(plain ? Code.PlainRelease : Code.Release, key, id, done);
+  }
+
+  argument(): unknown {
+    return this.undo;
+  }
+
+  protected read(reply: Reply): boolean | undefined {
+    return reply === 1 || (this.resent ? undefined : false);
+  }
+}
+
+export class RenewOperation extends Step<boolean> {
+  readonly shared: boolean;
+
+  constructor(
+    share: Share,
+    private readonly lease: number,
+    done: Done<boolean>,
+  ) {
+    super(Code.Renew, share.key, share.id, done);
+    this.shared = isShared(share.terms);
+  }
+
+  override get needsReplicas(): boolean {
+    return this.lease > 0;
+  }
+
+  argument(): unknown {
+    return this.lease;
+  }
+
+  protected read(reply: Reply): boolean {
+    return reply === 1;
+  }
+}
+
+export class RewriteOperation extends Step<number> {
+  constructor(
+    share: Share,
+    private readonly change: Rewrite,
+    done: Done<number>,
+  ) {
+    super(Code.Rewrite, share.key, share.id, done);
+  }
+
+  override get needsReplicas(): boolean {
+    return true;
+  }
+
+  argument(): unknown {
+    return { ...this.change, id: this.change.id?.toString() };
+  }
+
+  protected read(reply: Reply): number {
+    return reply as number;
+  }
+}
+
+export class ForceReleaseOperation extends Step<boolean> {
+  constructor(
+    key: string,
+    private readonly holderId: string | undefined,
+    done: Done<boolean>,
+  ) {
+    super(Code.ForceRelease, key, 0, done);
+  }
+
+  argument(): unknown {
+    return this.holderId?.toWellFormed() ?? false;
+  }
+
+  protected read(reply: Reply): boolean {
+    return reply === 1;
+  }
+}
+
+export class InspectOperation extends Step<LockInfo | null> {
+  constructor(key: string, done: Done<LockInfo | null>) {
+    super(Code.Inspect, key, 0, done);
+  }
+
+  argument(): unknown {
+    return false;
+  }
+
+  protected read(reply: Reply): LockInfo | null {
+    if (reply === 0) return null;
+    const [ttl, waiters, hash] = reply as [number, number, string[]];
+    const holders: LockHolder[] = [];
+    for (let i = 0; i < hash.length; i += 2) holders.push(holderOf(hash[i], hash[i + 1]));
+    return { key: this.key, ttl: ttl < 0 ? Infinity : ttl, waiters, holders };
+  }
+}
+
+function holderOf(id: string, value: string): LockHolder {
+  const [ours, mode, token, since, pid] = /^nrl1 (\w) \d+ (\d+) (\d+) \d+ (\d+)/.exec(value) ?? [];
+  if (!ours)
+    return { id, mode: 'write', host: undefined, pid: undefined, since: undefined, fencingToken: undefined };
+  return {
+    id,
+    mode: mode === 'r' ? 'read' : 'write',
+    host: id.split(':').slice(0, -2).join(':'),
+    pid: Number(pid),
+    since: Number(since),
+    fencingToken: Number(token),
+  };
+}

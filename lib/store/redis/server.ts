@@ -1,0 +1,147 @@
+import type { Redis } from 'ioredis';
+import type { StoreClient, StoreError } from '../lock-store.js';
+import { Batcher } from './batcher.js';
+import { Connection, isSilence, type Endpoint } from './connection.js';
+import { Encoder, type Identity } from './encoder.js';
+import { evictionPolicy, probe, wakeChannel } from './handshake.js';
+import type { Operation } from './operations.js';
+import { Replicas } from './replicas.js';
+import type { Scripts } from './scripts.js';
+import { Subscriber } from './subscriber.js';
+
+export interface ServerContext {
+  readonly client: StoreClient;
+  readonly identity: Identity;
+  readonly scripts: Scripts;
+  readonly replicas: number | 'auto';
+  /** Others can answer for a server that hangs, so nothing waits for it twice. */
+  readonly inQuorum: boolean;
+}
+
+/** What a primary of a Cluster needs from the whole. */
+export interface Neighbours {
+  serves(key: string): boolean;
+  foreignKey(): string | undefined;
+  /** Takes the operation over if the error says that its slot is elsewhere. */
+  redirect(operation: Operation, error: StoreError): boolean;
+  /** The server may have failed over. */
+  suspect(): void;
+}
+
+/** One primary: its connections, and what is known of it. */
+export class Server {
+  readonly subscriber: Subscriber | undefined;
+  private readonly connection: Connection;
+  private readonly replicas: Replicas;
+  private readonly batcher: Batcher;
+  private failure: StoreError | undefined;
+  private wasUp = false;
+  private hasSubscribed = false;
+
+  constructor(
+    endpoint: Endpoint,
+    private readonly context: ServerContext,
+    private readonly neighbours?: Neighbours,
+  ) {
+    const { client, identity } = context;
+    this.subscriber =
+      client.inbox &&
+      new Subscriber(endpoint, identity.prefix, wakeChannel(identity), {
+        inbox: client.inbox,
+        serves: (key) => neighbours?.serves(key) ?? true,
+        up: () => (this.hasSubscribed ? client.reconnected() : (this.hasSubscribed = true)),
+        down: (error) => {
+          // Without its channel no waiter would be woken, so the missing right stops every call.
+          if (error.final) this.connection.drop(error);
+          neighbours?.suspect();
+        },
+      });
+    this.connection = new Connection(endpoint, {
+      prepare: (redis) => this.prepare(redis),
+      up: () => this.up(),
+      down: (error, wasReady) => this.down(error, wasReady),
+    });
+    this.replicas = new Replicas(context.replicas, endpoint, (message) => client.advise(message));
+    this.batcher = new Batcher(this.connection, this.replicas, context.scripts, endpoint.timeout, neighbours);
+  }
+
+  get isSharded(): boolean {
+    return this.batcher.encoder?.layout !== 'single';
+  }
+
+  submit(operation: Operation): void {
+    if (this.context.inQuorum && this.failure && (isSilence(this.failure) || !this.connection.isReady)) {
+      this.connection.hurry();
+      return this.batcher.refuse(operation, this.failure);
+    }
+    this.batcher.submit(operation);
+  }
+
+  /** The connection, for a plain command. */
+  async client(): Promise<Redis> {
+    await this.batcher.whenReady();
+    return this.connection.client;
+  }
+
+  idle(): Promise<void> {
+    return this.batcher.idle();
+  }
+
+  close(reason: StoreError): void {
+    this.connection.close();
+    this.subscriber?.close();
+    this.replicas.close();
+    this.batcher.close(reason);
+  }
+
+  private async prepare(redis: Redis): Promise<void> {
+    const { client, identity, scripts } = this.context;
+    // A waiter's first refusal already counts on the subscription.
+    const [abilities] = await Promise.all([
+      probe(redis, identity, scripts, this.neighbours?.foreignKey()),
+      this.subscriber?.ready(),
+    ]);
+    const layout = this.neighbours ? 'cluster' : abilities.sharded ? 'proxied' : 'single';
+    this.batcher.encoder = new Encoder(identity, layout);
+    this.batcher.mixesSlots = layout === 'single' || abilities.checksSlots;
+    if (!abilities.tellsRedisson) {
+      client.advise(
+        "The Redis user may not publish to redisson_lock__channel:*, so Redisson's waiters are not woken.",
+      );
+    }
+  }
+
+  private up(): void {
+    const { client } = this.context;
+    const missedSomething = this.wasUp || this.failure !== undefined;
+    if (this.failure) client.outage(undefined);
+    this.failure = undefined;
+    this.replicas.reset();
+    this.batcher.resume();
+    if (missedSomething) client.reconnected();
+    if (!this.wasUp && client.inbox) this.checkEviction();
+    this.wasUp = true;
+  }
+
+  private down(error: StoreError, wasReady: boolean): void {
+    // A socket that merely dropped gets one attempt to come back before anybody hears of it.
+    if (wasReady && !isSilence(error) && !error.final) {
+      this.batcher.rewind(error);
+    } else {
+      if (!this.failure) this.context.client.outage(error);
+      this.failure = error;
+      this.batcher.failAll(error);
+    }
+    this.neighbours?.suspect();
+  }
+
+  private checkEviction(): void {
+    const advise = (policy: string | undefined) => {
+      if (!policy || policy === 'noeviction') return;
+      this.context.client.advise(
+        `Redis may evict locks: its maxmemory-policy is ${policy}. Set it to noeviction.`,
+      );
+    };
+    evictionPolicy(this.connection.client).then(advise, () => undefined);
+  }
+}
