@@ -1,0 +1,192 @@
+import type { Settings } from '../options/module-options.interface.js';
+import { now } from '../runtime/clock.js';
+import { detached } from '../runtime/detach.js';
+import { RedisLockStore } from '../store/create-store.js';
+import { isShared, type LockStore, type Terms } from '../store/lock-store.js';
+import { portable } from '../store/redis/redis-target.js';
+import { SlotFlag, SlotState } from './lease-page.js';
+import { LeaseTable, type TablePage } from './lease-table.js';
+import { Gauge, heartbeatOf, roundOf, type Renewal, type Report, type ThreadData } from './protocol.js';
+import { RenewerThread, type RenewerHost } from './renewer-host.js';
+import { Renewer } from './renewer.js';
+
+export interface WatchdogStats {
+  /** Leases that are being renewed now. */
+  watched: number;
+  /** Renewals that Redis confirmed. */
+  renewals: number;
+  /** Renewals that failed, or found the lock gone. */
+  failures: number;
+}
+
+/** @internal What the watchdog needs of a grant. It fills in `page` and `slot`. */
+export interface Lease {
+  readonly key: string;
+  readonly id: number;
+  readonly terms: Terms;
+  readonly deadline: number;
+  page: TablePage | undefined;
+  slot: number;
+}
+
+/** @internal */
+export interface WatchdogListener {
+  /** This holder's lease is over. */
+  ended(id: number): void;
+  renewed(renewal: Renewal): void;
+  warn(message: string): void;
+}
+
+/** The least that the renewer may be silent for before it counts as down. */
+const MIN_SILENCE = 2000;
+
+/** Renews every lock of this application, from its own thread. */
+export class LockWatchdog {
+  private readonly gauges = new BigInt64Array(new SharedArrayBuffer(8 * Gauge.Count));
+  private readonly table = new LeaseTable({
+    added: (page) => this.announce(page),
+    removed: ({ id }) => this.host?.handle({ type: 'remove', id }),
+  });
+  private host: RenewerHost | undefined;
+  private heartbeat: NodeJS.Timeout | undefined;
+  private watched = 0;
+  private state: 'up' | 'down' = 'up';
+
+  /** @internal */
+  constructor(
+    private readonly settings: Settings['watchdog'],
+    private readonly listener: WatchdogListener,
+  ) {}
+
+  stats(): WatchdogStats {
+    return {
+      watched: this.watched,
+      renewals: this.read(Gauge.Renewals),
+      failures: this.read(Gauge.Failures),
+    };
+  }
+
+  /** @internal Whether the renewer is making its rounds. */
+  get isRunning(): boolean {
+    if (this.state === 'down') return false;
+    return !this.host || now() - this.read(Gauge.LastRound) < MIN_SILENCE + roundOf(this.settings.timeout);
+  }
+
+  /** @internal */
+  get missedRounds(): number {
+    return this.read(Gauge.MissedRounds);
+  }
+
+  /** @internal False for a store whose renewed leases never run out. */
+  get isNeeded(): boolean {
+    return this.host !== undefined;
+  }
+
+  /** @internal */
+  async start({ blueprint }: LockStore, owner: string): Promise<void> {
+    if (!blueprint) return;
+    const { timeout: lease, maxStall, thread, clientFile } = this.settings;
+    const settings = { owner, lease, maxStall, gauges: this.gauges };
+    const report = (message: Report) => this.hear(message);
+    // An attempt must end in time to make another.
+    const redisTimeout = Math.min(blueprint.redisTimeout, Math.ceil(Math.max(lease / 4, 250)));
+    this.beat();
+    if (thread) {
+      const targets = blueprint.targets.map((target) =>
+        clientFile ? { prefix: target.prefix, options: {} } : portable(target),
+      );
+      await this.startThread(
+        { ...settings, clientFile, blueprint: { ...blueprint, redisTimeout, targets } },
+        report,
+      );
+    } else {
+      this.host = new Renewer(new RedisLockStore({ ...blueprint, redisTimeout }), settings, report);
+    }
+    Atomics.store(this.gauges, Gauge.LastRound, BigInt(Math.ceil(now())));
+    this.heartbeat = detached(() => setInterval(() => this.beat(), heartbeatOf(maxStall)).unref());
+  }
+
+  /** @internal The renewer knows of the lease when this returns, so the caller may block at once. */
+  watch(lease: Lease, grantedAt: number): void {
+    const { key, terms } = lease;
+    if (terms.lease === 0) this.watched++;
+    if (!this.host) return;
+    const page = (lease.page = this.table.pageFor(key));
+    const slot = (lease.slot = this.table.take(page));
+    page.writeKey(slot, key);
+    page.ids[slot] = lease.id;
+    page.dues[slot] = grantedAt + this.settings.timeout / 3;
+    page.limits[slot] = Infinity;
+    page.deadlines[slot] = lease.deadline;
+    page.flags[slot] =
+      (terms.lease > 0 ? SlotFlag.Fixed : 0) |
+      (isShared(terms) ? SlotFlag.Shared : 0) |
+      (terms.minHold > 0 ? SlotFlag.MinHold : 0);
+    Atomics.store(page.states, slot, SlotState.Live);
+  }
+
+  /** @internal */
+  unwatch(lease: Lease): void {
+    if (lease.terms.lease === 0) this.watched--;
+    if (lease.page) this.table.giveUp(lease.page, lease.slot);
+    lease.page = undefined;
+  }
+
+  /** @internal Whether each renewal is reported. */
+  listen(listening: boolean): void {
+    Atomics.store(this.gauges, Gauge.Listening, BigInt(listening));
+  }
+
+  /** @internal Looks at every lock now. */
+  recheck(): void {
+    this.host?.handle({ type: 'recheck' });
+  }
+
+  /** @internal */
+  async close(): Promise<void> {
+    this.state = 'down';
+    clearInterval(this.heartbeat);
+    await this.host?.close();
+  }
+
+  private async startThread(data: ThreadData, report: (report: Report) => void): Promise<void> {
+    let warnedAt = -Infinity;
+    const thread = new RenewerThread(data, {
+      report,
+      started: () => {
+        this.state = 'up';
+        for (const page of this.table.pages) this.announce(page);
+        this.recheck();
+      },
+      died: (error) => {
+        this.state = 'down';
+        this.table.reclaim();
+        if (now() - warnedAt < 60_000) return;
+        warnedAt = now();
+        this.listener.warn(
+          `The watchdog's thread ended and is being restarted${error ? `: ${error.message}` : ''}`,
+        );
+      },
+    });
+    await thread.ready;
+    this.host = thread;
+  }
+
+  private announce({ id, keyUnits, buffer }: TablePage): void {
+    this.host?.handle({ type: 'add', id, keyUnits, buffer });
+  }
+
+  private hear(report: Report): void {
+    if (report.type === 'ended') for (const id of report.ids) this.listener.ended(id);
+    if (report.type === 'renewals') for (const renewal of report.renewals) this.listener.renewed(renewal);
+  }
+
+  private beat(): void {
+    Atomics.store(this.gauges, Gauge.Heartbeat, BigInt(Math.ceil(now())));
+    this.table.tidy();
+  }
+
+  private read(gauge: Gauge): number {
+    return Number(Atomics.load(this.gauges, gauge));
+  }
+}
