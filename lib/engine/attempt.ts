@@ -1,0 +1,129 @@
+import { now } from '../runtime/clock.js';
+import { StoreError, type Claim, type ClaimResult, type Terms } from '../store/lock-store.js';
+import type { Context } from './context.js';
+import type { Grant } from './grant.js';
+import type { Waiter } from './waiter.js';
+
+/** Readers or permit holders that one attempt may bring in. */
+const MAX_RUN = 32;
+const LEAVING: Terms = { mode: 'write', permits: 1, lease: 0, minHold: 0, fair: false };
+
+interface WaiterClaim extends Claim {
+  readonly waiter: Waiter<Grant> | undefined;
+  /** The holder was forced out before the grant's reply was read. */
+  revoked: boolean;
+}
+
+/** The line, as an attempt sees it. */
+export interface Claimant {
+  readonly key: string;
+  readonly holders: number;
+  readonly contended: boolean;
+  granted(waiter: Waiter<Grant>, grant: Grant, inTurn: boolean, time: number): void;
+  disagreed(waiter: Waiter<Grant>, permits: number): void;
+  concluded(attempt: Attempt, time: number): void;
+}
+
+/** One round trip of a line: claims for the waiters that could hold the key together, and a place for the next. */
+export class Attempt {
+  failure: StoreError | undefined = undefined;
+  /** A waiter's own claim was refused, so the key is busy for all behind it too. */
+  busy = false;
+  /** Neither yes nor no: a quorum's votes were split, or a grant took most of its lease to arrive. */
+  setback: 'split' | 'late' | undefined = undefined;
+  retryIn = 0;
+  /** The count of waiters that the store may have now; 0 when we have no place there. */
+  reported = 0;
+  private readonly claims: WaiterClaim[] = [];
+  private pending = 0;
+  private stopped = false;
+
+  constructor(
+    private readonly context: Context,
+    private readonly line: Claimant,
+    /** The waiters whose `wait` was over when it began: for them it is the last. */
+    readonly overdue: readonly Waiter<Grant>[] | undefined,
+  ) {}
+
+  /** With no `first`, it leaves the queue. `waiting` leaves out the overdue. */
+  send(first: Waiter<Grant> | undefined, waiting: number, inTurn: boolean): void {
+    let waiter = first;
+    for (let left = first ? runLength(first, this.line.holders) : 0; left > 0; left--) {
+      this.claim(this.context.grants.nextId(), waiter, waiting, inTurn || waiter !== first);
+      if (waiter!.state === 'waiting') waiting--;
+      waiter = waiter!.next;
+    }
+    if (waiting > 0 || !first) this.claim(0, waiter, waiting, false);
+  }
+
+  revoke(id: number): void {
+    for (const claim of this.claims) claim.revoked ||= claim.id === id;
+  }
+
+  private claim(id: number, waiter: Waiter<Grant> | undefined, waiters: number, inTurn: boolean): void {
+    const terms = waiter?.plan ?? LEAVING;
+    const claim: WaiterClaim = {
+      key: this.line.key,
+      id,
+      terms,
+      arrivedAt: waiter?.arrivedAt ?? 0,
+      waiters,
+      contended: this.line.contended,
+      // Readers never go before a waiting writer.
+      inTurn: inTurn && !terms.fair && terms.mode === 'write',
+      sentAt: undefined,
+      waiter,
+      revoked: false,
+    };
+    this.claims.push(claim);
+    this.pending++;
+    this.context.session.claim(claim, (result) => this.answered(claim, result));
+  }
+
+  private answered(claim: WaiterClaim, result: ClaimResult | StoreError): void {
+    const { id, waiter, waiters } = claim;
+    const time = now();
+    if (result instanceof StoreError) {
+      this.failure ??= result;
+      this.reported = Math.max(this.reported, waiters);
+      if (id !== 0 && claim.sentAt !== undefined) this.context.grants.undo(claim);
+    } else if (result.type === 'granted') {
+      this.accept(claim, result.token, result.passes, time);
+    } else if (result.type === 'conflict') {
+      this.stopped = true;
+      if (waiter && waiter.state !== 'done') this.line.disagreed(waiter, result.permits);
+    } else if (!this.stopped) {
+      this.stopped = true;
+      this.busy = id !== 0;
+      this.retryIn = result.retryIn;
+      this.reported = waiters;
+      if (result.split) this.setback = 'split';
+    }
+    if (--this.pending === 0) this.line.concluded(this, time);
+  }
+
+  private accept(claim: WaiterClaim, token: number, passes: number, time: number): void {
+    const { grants } = this.context;
+    const waiter = claim.waiter!;
+    const sentAt = claim.sentAt!;
+    const late = time - sentAt > (grants.leaseOf(claim.terms) * 2) / 3;
+    if (late) this.setback = 'late';
+    if (late || claim.revoked || waiter.state === 'done') grants.undo(claim);
+    else this.line.granted(waiter, grants.keep(claim, token, passes, sentAt), claim.inTurn, time);
+  }
+}
+
+/** How many waiters from `first` on could hold the key together, beside `holders` of this process. */
+function runLength(first: Waiter<Grant>, holders: number): number {
+  const { mode, permits } = first.plan;
+  const room = mode === 'read' ? MAX_RUN : Math.min(permits - holders, MAX_RUN);
+  let length = 1;
+  for (
+    let next = first.next;
+    length < room && next?.plan.mode === mode && next.plan.permits === permits;
+    next = next.next
+  ) {
+    length++;
+  }
+  return length;
+}

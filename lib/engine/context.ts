@@ -1,0 +1,35 @@
+import type { Settings } from '../options/module-options.interface.js';
+import type { Alarms } from '../runtime/alarms.js';
+import type { LockSession } from '../store/lock-store.js';
+import type { LockWatchdog } from '../watchdog/lock-watchdog.js';
+import type { CallChain } from './call-chain.js';
+import type { Grants } from './grants.js';
+import type { Lines } from './lines.js';
+import type { LockEvents } from './lock-events.js';
+
+export interface LockLogger {
+  warn(message: string): void;
+  error(message: string, stack?: string): void;
+}
+
+/** What the parts of one engine share. */
+export interface Context {
+  readonly settings: Settings;
+  readonly owner: string;
+  readonly logger: LockLogger;
+  readonly session: LockSession;
+  readonly watchdog: LockWatchdog;
+  readonly alarms: Alarms;
+  readonly events: LockEvents;
+  readonly chain: CallChain;
+  readonly grants: Grants;
+  readonly lines: Lines;
+}
+
+export function logError(logger: LockLogger, what: string, error: unknown): void {
+  const { message, stack } = Object(error) as Partial<Error>;
+  logger.error(
+    `${what}: ${message ?? (typeof error === 'object' ? 'not an Error' : String(error as string))}`,
+    stack,
+  );
+}

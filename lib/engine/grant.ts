@@ -1,0 +1,53 @@
+import type { LockLostReason } from '../errors.js';
+import type { Share, Terms } from '../store/lock-store.js';
+import { SlotState } from '../watchdog/lease-page.js';
+import type { TablePage } from '../watchdog/lease-table.js';
+import type { Lease } from '../watchdog/lock-watchdog.js';
+import type { Hold } from './hold.js';
+
+/** This process's share of one key in the store. Several holds may use it in a row, by passing it on. */
+export class Grant implements Share, Lease {
+  page: TablePage | undefined = undefined;
+  slot = 0;
+  hold: Hold | undefined = undefined;
+  /** `kept`: renewed and counted. `dropped`: left to run out. `released`: its release is under way or done. */
+  state: 'kept' | 'dropped' | 'released' = 'kept';
+  revoked = false;
+
+  constructor(
+    readonly key: string,
+    readonly id: number,
+    public terms: Terms,
+    public token: number,
+    /** How many more times it may be passed on. */
+    public passes: number,
+    /** The last confirmed lease's end, as of the last look. */
+    public deadline: number,
+  ) {}
+
+  /** Why it is no longer good at `time`, if it is not. */
+  loss(time: number): LockLostReason | undefined {
+    const state: SlotState | undefined = this.page && Atomics.load(this.page.states, this.slot);
+    if (state === SlotState.Stopped) return 'max-hold';
+    if (time >= this.deadline && time >= this.refresh()) return 'expired';
+    return this.revoked || state === SlotState.Taken ? 'taken' : undefined;
+  }
+
+  /** Takes in what the watchdog has confirmed. */
+  refresh(): number {
+    if (this.page) this.deadline = Math.max(this.deadline, this.page.deadline(this.slot));
+    return this.deadline;
+  }
+
+  passOn(): void {
+    this.passes--;
+    this.token++;
+    this.hold = undefined;
+    this.limit(Infinity);
+  }
+
+  /** Has the watchdog release it at `time`, in case the main thread hangs. */
+  limit(time: number): void {
+    if (this.page) this.page.limits[this.slot] = time;
+  }
+}

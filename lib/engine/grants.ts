@@ -1,0 +1,156 @@
+import { LockUnavailableError } from '../errors.js';
+import { deadlineOf, now } from '../runtime/clock.js';
+import { later } from '../runtime/detach.js';
+import { ask, StoreError, type Rewrite, type Share, type Terms } from '../store/lock-store.js';
+import type { Context } from './context.js';
+import { Grant } from './grant.js';
+import type { Hold } from './hold.js';
+
+const RETRY_PAUSE = 200;
+const ignore = () => undefined;
+
+/** The grants of this process, from their arrival to their release. */
+export class Grants {
+  readonly byId = new Map<number, Grant>();
+  private lastId = 0;
+  /** Releases that failed, each with the time when it stops mattering. */
+  private failed: { share: Share; undo: boolean; until: number }[] = [];
+  private timer: NodeJS.Timeout | undefined;
+  private closed = false;
+
+  constructor(private readonly context: Context) {}
+
+  /** Each attempt has its own id, so that a late clean-up cannot remove a later grant. */
+  nextId(): number {
+    return ++this.lastId;
+  }
+
+  /** The holds that have a grant of their own. */
+  holds(): Hold[] {
+    return [...new Set([...this.byId.values()].flatMap((grant) => grant.hold ?? []))];
+  }
+
+  leaseOf(terms: Terms): number {
+    return terms.lease || this.context.settings.watchdog.timeout;
+  }
+
+  keep(share: Share & { id: number }, token: number, passes: number, sentAt: number): Grant {
+    const grant = new Grant(
+      share.key,
+      share.id,
+      share.terms,
+      token,
+      passes,
+      this.deadline(share.terms, sentAt),
+    );
+    this.byId.set(grant.id, grant);
+    this.context.watchdog.watch(grant, sentAt);
+    return grant;
+  }
+
+  /**
+   * Gives one token for all the grants: their largest, written back so that each key's next holder gets
+   * a larger one. With `terms`, those of `own` start from now. Gives 0 if a grant is gone.
+   */
+  async agree(own: Grant[], borrowed: Grant[] = [], terms?: Terms): Promise<number> {
+    const token = Math.max(...[...own, ...borrowed].map((grant) => grant.token));
+    const rewrites = [
+      ...own
+        .filter((grant) => terms || grant.token < token)
+        .map((grant) => this.rewrite(grant, token, terms)),
+      ...borrowed.filter((grant) => grant.token < token).map((grant) => this.rewrite(grant, token)),
+    ];
+    try {
+      return rewrites.length === 0 || (await Promise.all(rewrites)).every(Boolean) ? token : 0;
+    } catch (cause) {
+      throw new LockUnavailableError(own[0].key, cause);
+    }
+  }
+
+  async extend(grant: Grant, lease: number): Promise<void> {
+    const sentAt = now();
+    if (await ask<boolean>((done) => this.context.session.renew(grant, lease, done))) {
+      grant.deadline = Math.max(grant.deadline, deadlineOf(sentAt, lease));
+    } else {
+      grant.revoked = true;
+    }
+  }
+
+  /** Stops renewal, and leaves the lease to run out unless it is released later. */
+  drop(grant: Grant): void {
+    if (grant.state !== 'kept') return;
+    this.forget(grant);
+    this.context.lines.vacated(grant, true);
+  }
+
+  /** Reports whether the store still had it; `undefined` where that cannot be told. */
+  release(grant: Grant, undo: boolean, done: (held: boolean | undefined) => void = ignore): void {
+    const wasKept = grant.state === 'kept';
+    if (wasKept) this.forget(grant);
+    grant.state = 'released';
+    this.context.session.release(grant, undo, (result) => {
+      if (result instanceof StoreError) this.retryLater(grant, undo);
+      // A release that was held up past the lease says nothing about the work before it.
+      done(result === true || (result === false && now() < grant.refresh() ? false : undefined));
+    });
+    // After the release, so that the next waiter's claim follows it in the same batch.
+    this.context.lines.vacated(grant, wasKept);
+  }
+
+  /** Removes what an attempt that was given up may have left in the store. */
+  undo(share: Share): void {
+    this.context.session.release(share, true, (result) => {
+      if (result instanceof StoreError) this.retryLater(share, true);
+    });
+  }
+
+  retryReleases(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    for (const { share, undo, until } of this.failed.splice(0)) {
+      this.context.session.release(share, undo, (result) => {
+        if (result instanceof StoreError) this.retryLater(share, undo, until);
+      });
+    }
+  }
+
+  close(): void {
+    this.closed = true;
+    this.retryReleases();
+  }
+
+  private async rewrite(grant: Grant, token: number, terms?: Terms): Promise<boolean> {
+    const { session, watchdog } = this.context;
+    const change: Rewrite = { token, lease: terms?.lease, minHold: terms?.minHold };
+    const sentAt = now();
+    // The tokens that were reserved may lie below the new one.
+    grant.passes = 0;
+    if (!(await ask<number>((done) => session.rewrite(grant, change, done)))) return !(grant.revoked = true);
+    grant.token = Math.max(grant.token, token);
+    if (!terms || grant.state !== 'kept') return true;
+    watchdog.unwatch(grant);
+    grant.terms = terms;
+    grant.deadline = this.deadline(terms, sentAt);
+    watchdog.watch(grant, sentAt);
+    return true;
+  }
+
+  private retryLater(share: Share, undo: boolean, until?: number): void {
+    until ??= now() + Math.max(this.leaseOf(share.terms), undo ? share.terms.minHold : 0);
+    if (this.closed || now() > until) return;
+    this.failed.push({ share, undo, until });
+    this.timer ??= later(RETRY_PAUSE, () => this.retryReleases());
+  }
+
+  private forget(grant: Grant): void {
+    grant.state = 'dropped';
+    this.byId.delete(grant.id);
+    this.context.watchdog.unwatch(grant);
+  }
+
+  private deadline(terms: Terms, sentAt: number): number {
+    return terms.lease === 0 && !this.context.watchdog.isNeeded
+      ? Infinity
+      : deadlineOf(sentAt, this.leaseOf(terms));
+  }
+}

@@ -1,0 +1,50 @@
+import { LockBusyError, LockLostError } from '../errors.js';
+import { briefly } from '../runtime/detach.js';
+import type { Context } from './context.js';
+import { reportBusy, reportHold } from './hold-events.js';
+import type { Hold } from './hold.js';
+import type { Lock } from './lock.interface.js';
+import { take } from './take.js';
+import type { Request } from './waiter.js';
+
+type Work<T> = (lock: Lock) => T | PromiseLike<T>;
+
+/** Runs `work` under the request's keys. */
+export async function guard<T>(context: Context, request: Request, work: Work<T>): Promise<T | undefined> {
+  const hold = await take(context, request);
+  if (typeof hold === 'string') {
+    reportBusy(context, request);
+    if (request.plan.onBusy === 'skip') return undefined;
+    throw new LockBusyError(hold);
+  }
+  const { lock } = hold;
+  hold.isGuarded = true;
+  reportHold(hold, 'acquired', hold.since);
+  let result: T;
+  try {
+    // Other callers' work may have run since the grant.
+    lock.assertHeld();
+    result = await (hold.isLimited ? untilMaxHold(hold, work) : context.chain.run(hold, work));
+  } catch (error) {
+    await lock.release();
+    throw error;
+  }
+  if (await lock.release()) return result;
+  const error = hold.error ?? new LockLostError(lock.key, 'taken');
+  error.result = result;
+  throw error;
+}
+
+/** Rejects at `maxHold` even if the work hangs. The work stays a user of the hold, so its nested calls reject. */
+function untilMaxHold<T>(hold: Hold, work: Work<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    hold.enter();
+    hold.onMaxHold = () => {
+      const released = new Promise<void>((done) => hold.whenFreed(done));
+      void briefly(released).then(() => reject(hold.error));
+    };
+    void new Promise<T>((settle) => settle(hold.lock.run(work)))
+      .finally(() => hold.leave(() => undefined))
+      .then(resolve, reject);
+  });
+}

@@ -1,0 +1,89 @@
+import type { LockPlan } from '../options/lock-options.interface.js';
+import { planOf } from '../options/lock-options.js';
+import { detached, within } from '../runtime/detach.js';
+import { logError, type Context } from './context.js';
+import { quote } from './hold-events.js';
+import type { Hold } from './hold.js';
+import type { Leadership, Lock } from './lock.interface.js';
+
+/** After a failure: time for another process to take over, and no tight loop where there is none. */
+const PAUSE = 1000;
+
+function aborted(signal: AbortSignal): Promise<unknown> {
+  return new Promise((resolve) =>
+    signal.aborted ? resolve(undefined) : signal.addEventListener('abort', resolve),
+  );
+}
+
+/** Stands for one key, term after term, until it resigns. */
+export class Leader implements Leadership {
+  readonly stopped: Promise<void>;
+  readonly #context: Context;
+  readonly #standing = new AbortController();
+  readonly #resigned = aborted(this.#standing.signal);
+  #term: Hold | undefined;
+
+  constructor(
+    context: Context,
+    private readonly key: string,
+    private readonly work: (lock: Lock) => unknown,
+    elect: (plan: LockPlan) => Promise<Hold>,
+  ) {
+    this.#context = context;
+    const options = { wait: Infinity, maxHold: Infinity, warnAfter: Infinity, signal: this.#standing.signal };
+    const plan = planOf(options, context.settings);
+    // Outside the caller's chain: a term never borrows the lock of whoever called `lead`.
+    this.stopped = detached(() => this.stand(() => elect(plan)));
+  }
+
+  get isLeader(): boolean {
+    return this.#term?.check() ?? false;
+  }
+
+  resign(): Promise<void> {
+    const term = this.#term;
+    this.#standing.abort();
+    term?.lose('resigned');
+    // The term's own work would be waiting for itself.
+    return term && this.#context.chain.includes(term) ? Promise.resolve() : this.stopped;
+  }
+
+  private async stand(elect: () => Promise<Hold>): Promise<void> {
+    const { signal } = this.#standing;
+    let complaint: unknown;
+    while (!signal.aborted) {
+      const served = await elect().then(
+        (hold) => this.serve(hold),
+        ({ cause }: Error) => {
+          const isNew = String(cause) !== complaint && (complaint = String(cause));
+          if (isNew && !signal.aborted)
+            logError(this.#context.logger, `Cannot stand for ${quote([this.key])}`, cause);
+          return false;
+        },
+      );
+      if (!served) await within(PAUSE, this.#resigned);
+    }
+  }
+
+  /** False if the work failed. */
+  private async serve(hold: Hold): Promise<boolean> {
+    this.#term = hold;
+    try {
+      if (!this.#standing.signal.aborted && hold.check()) {
+        await hold.lock.run(this.work);
+        await aborted(hold.signal);
+      }
+      return true;
+    } catch (error) {
+      // Work that stops by throwing the signal's reason has done as it was told.
+      if (hold.error && (error === hold.error || (error as Error | undefined)?.cause === hold.error))
+        return true;
+      logError(this.#context.logger, `The leader's work for ${quote([this.key])} failed`, error);
+      hold.lose('resigned');
+      return false;
+    } finally {
+      await hold.lock.release();
+      this.#term = undefined;
+    }
+  }
+}

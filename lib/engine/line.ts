@@ -1,0 +1,191 @@
+import { LockError, LockUnavailableError } from '../errors.js';
+import type { Alarm } from '../runtime/alarms.js';
+import { now } from '../runtime/clock.js';
+import { isPlain, StoreError } from '../store/lock-store.js';
+import { Attempt, type Claimant } from './attempt.js';
+import type { Context } from './context.js';
+import type { Grant } from './grant.js';
+import { WaitList, type Queue, type Waiter } from './waiter.js';
+
+/** How long a process may serve its own waiters before the fleet's queue. */
+const TURN = 10;
+/** How long the store may lag behind in what it shows: the count of waiters, the token of a passed lock. */
+export const REPORT_DELAY = 25;
+const MAX_BACKOFF = 500;
+/** Attempts that a setback gets beyond `wait`. */
+const SECOND_CHANCES = 4;
+
+/**
+ * The waiters of this process for one key, and the one wait loop. A line has one place in the fleet's
+ * queue and at most one attempt in flight. In between it sleeps until it is told, or until a lease ends.
+ */
+export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
+  alarmAt = Infinity;
+  alarmIndex = -1;
+  /** Grants on this key that the process keeps. */
+  holders = 0;
+  contended = false;
+  private readonly waiters = new WaitList<Grant>();
+  private overdue: Set<Waiter<Grant>> | undefined = undefined;
+  private attempt: Attempt | undefined = undefined;
+  /** When the next attempt is due; `Infinity` while there is no reason for one. */
+  private dueAt = Infinity;
+  private isQueued = false;
+  private turnEndsAt = 0;
+  /** The grant that may be passed to the waiters until the turn ends. */
+  private passing: Grant | undefined = undefined;
+  private setbacks = 0;
+
+  constructor(
+    readonly key: string,
+    private readonly context: Context,
+  ) {}
+
+  add(waiter: Waiter<Grant>): void {
+    const { deadline, arrivedAt } = waiter;
+    const isFirst = this.waiters.size === 0;
+    this.waiters.add(waiter);
+    if (deadline <= arrivedAt) this.makeOverdue(waiter, deadline);
+    else this.context.alarms.set(waiter, deadline);
+    if (!isFirst || this.holders > 0) this.contended = true;
+    this.wake(isFirst ? 0 : REPORT_DELAY, arrivedAt);
+    waiter.listen(waiter.plan.signal);
+    if (this.contended) waiter.listenToCaller();
+  }
+
+  wake(delay: number, time = now()): void {
+    this.dueAt = Math.min(this.dueAt, time + delay);
+    this.advance(time);
+  }
+
+  ring(): void {
+    this.advance(now());
+  }
+
+  /** A grant of this process has ended. */
+  vacated(grant: Grant, wasKept: boolean): void {
+    if (wasKept) this.holders--;
+    if (this.passing === grant) this.passing = undefined;
+    if (!this.rest()) this.wake(0);
+  }
+
+  /** Hands a plain grant to the next waiter with no round trip, if the turn allows. */
+  pass(grant: Grant, time: number): boolean {
+    const next = this.waiters.first;
+    if (this.passing !== grant || grant.passes === 0 || time >= this.turnEndsAt) return false;
+    if (next?.state !== 'waiting' || next.plan.fair || !isPlain(next.plan)) return false;
+    grant.passOn();
+    this.finish(next).resolve(grant);
+    this.wake(0, time);
+    return true;
+  }
+
+  revoke(id: number): void {
+    this.attempt?.revoke(id);
+  }
+
+  expire(waiter: Waiter<Grant>): void {
+    if (waiter.state === 'overdue') {
+      return this.cancel(
+        waiter,
+        new LockUnavailableError(this.key, new StoreError('Redis did not answer in time')),
+      );
+    }
+    // A last attempt tells "busy" from "unavailable". After a stall, its time counts from now.
+    const time = now();
+    this.makeOverdue(waiter, time);
+    this.advance(time);
+  }
+
+  cancel(waiter: Waiter<Grant>, reason: unknown): void {
+    const wasFirst = waiter === this.waiters.first;
+    this.finish(waiter).reject(reason);
+    this.wake(wasFirst ? 0 : REPORT_DELAY);
+  }
+
+  refuseAll(cause: unknown): void {
+    while (this.waiters.first)
+      this.finish(this.waiters.first).reject(new LockUnavailableError(this.key, cause));
+    this.advance(now());
+  }
+
+  granted(waiter: Waiter<Grant>, grant: Grant, inTurn: boolean, time: number): void {
+    this.holders++;
+    this.setbacks = 0;
+    if (!inTurn) this.turnEndsAt = time + TURN;
+    if (grant.passes > 0) this.passing = grant;
+    this.finish(waiter).resolve(grant);
+  }
+
+  disagreed(waiter: Waiter<Grant>, permits: number): void {
+    const message = `permits is ${waiter.plan.permits}, but the key's holders have permits: ${permits}`;
+    this.finish(waiter).reject(new LockError(message, this.key));
+  }
+
+  concluded(attempt: Attempt, time: number): void {
+    this.isQueued = attempt.reported > 0;
+    if (this.waiters.size > 0) {
+      const delay = this.judge(attempt);
+      this.dueAt = Math.min(this.dueAt, time + delay);
+      this.contended = true;
+      this.waiters.first?.listenToCaller();
+    }
+    this.attempt = undefined;
+    this.advance(time);
+  }
+
+  /** Ends the waits that this outcome decides, and gives the time until the next attempt. */
+  private judge({ failure, setback, busy, retryIn, reported, overdue }: Attempt): number {
+    if (setback && !failure && this.setbacks++ < SECOND_CHANCES) return 1 + Math.random() * 4 * this.setbacks;
+    if (setback === 'late') failure ??= new StoreError('The grant took most of its lease to arrive');
+    if (failure) {
+      if (failure.final) this.refuseAll(failure);
+      for (const waiter of this.overdue ?? [])
+        this.finish(waiter).reject(new LockUnavailableError(this.key, failure));
+      return Math.min(25 * 2 ** this.setbacks++, MAX_BACKOFF);
+    }
+    this.setbacks = 0;
+    const { first } = this.waiters;
+    for (const waiter of (busy && overdue) || [])
+      if (waiter.state !== 'done') this.finish(waiter).resolve(undefined);
+    if (first !== this.waiters.first || this.overdue?.size || reported === 0) return 0;
+    return reported === this.waiters.size ? retryIn : Math.min(retryIn, REPORT_DELAY);
+  }
+
+  private advance(time: number): void {
+    if (this.attempt || this.rest()) return;
+    const { alarms } = this.context;
+    const overdue = this.overdue?.size ?? 0;
+    let dueAt = this.waiters.size === 0 ? time : this.dueAt;
+    // While the lock goes from hand to hand here, the store need not hear of each change.
+    if (this.passing && overdue === 0) dueAt = Math.max(dueAt, this.turnEndsAt);
+    if (dueAt > time) return alarms.set(this, dueAt);
+    alarms.clear(this);
+    this.dueAt = Infinity;
+    this.attempt = new Attempt(this.context, this, overdue > 0 ? [...this.overdue!] : undefined);
+    this.attempt.send(this.waiters.first, this.waiters.size - overdue, time < this.turnEndsAt);
+  }
+
+  /** True if there is nothing to do; a line with no holder either is then forgotten. */
+  private rest(): boolean {
+    if (this.attempt || this.waiters.size > 0 || this.isQueued) return false;
+    this.context.alarms.clear(this);
+    this.dueAt = Infinity;
+    if (this.holders === 0) this.context.lines.remove(this.key);
+    return true;
+  }
+
+  private makeOverdue(waiter: Waiter<Grant>, since: number): void {
+    waiter.state = 'overdue';
+    (this.overdue ??= new Set()).add(waiter);
+    this.dueAt = -Infinity;
+    this.context.alarms.set(waiter, since + this.context.settings.redisTimeout);
+  }
+
+  private finish(waiter: Waiter<Grant>): Waiter<Grant> {
+    this.overdue?.delete(waiter);
+    this.waiters.remove(waiter);
+    waiter.end(this.context.alarms);
+    return waiter;
+  }
+}

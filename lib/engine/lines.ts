@@ -1,0 +1,90 @@
+import { LockUnavailableError } from '../errors.js';
+import type { LockPlan } from '../options/lock-options.interface.js';
+import { later } from '../runtime/detach.js';
+import type { Inbox } from '../store/lock-store.js';
+import type { Context } from './context.js';
+import type { Grant } from './grant.js';
+import { Line, REPORT_DELAY } from './line.js';
+import { Waiter, type Request } from './waiter.js';
+
+/** A line for each key that this process holds or waits for. */
+export class Lines implements Inbox {
+  private readonly byKey = new Map<string, Line>();
+  /** Passed on since the store last heard their token. */
+  private readonly passed = new Set<Grant>();
+  private closed: Error | undefined;
+
+  constructor(private readonly context: Context) {}
+
+  /** Gives the grant, or `undefined` if the key is busy. */
+  wait(
+    key: string,
+    request: Request,
+    plan: LockPlan,
+    arrivedAt: number,
+    resolve: (grant: Grant | undefined) => void,
+    reject: (reason: unknown) => void,
+  ): void {
+    if (this.closed) return reject(new LockUnavailableError(key, this.closed));
+    if (plan.signal?.aborted) return reject(plan.signal.reason);
+    let line = this.byKey.get(key);
+    if (!line) this.byKey.set(key, (line = new Line(key, this.context)));
+    line.add(new Waiter(line, request, plan, arrivedAt, resolve, reject));
+  }
+
+  /** Counts a grant that came by adoption. */
+  add(grant: Grant): void {
+    const line = this.byKey.get(grant.key) ?? new Line(grant.key, this.context);
+    this.byKey.set(grant.key, line);
+    line.holders++;
+  }
+
+  pass(grant: Grant, time: number): boolean {
+    if (grant.passes === 0 || !this.byKey.get(grant.key)?.pass(grant, time)) return false;
+    if (this.passed.size === 0) later(REPORT_DELAY, () => this.reportTokens());
+    this.passed.add(grant);
+    return true;
+  }
+
+  vacated(grant: Grant, wasKept: boolean): void {
+    this.byKey.get(grant.key)?.vacated(grant, wasKept);
+  }
+
+  remove(key: string): void {
+    this.byKey.delete(key);
+  }
+
+  wake(key: string, delay: number): void {
+    this.byKey.get(key)?.wake(delay);
+  }
+
+  wakeAll(): void {
+    for (const line of this.byKey.values()) line.wake(0);
+  }
+
+  revoke(key: string, id: number): void {
+    const grant = this.context.grants.byId.get(id);
+    if (!grant) return this.byKey.get(key)?.revoke(id);
+    grant.revoked = true;
+    grant.hold?.check();
+  }
+
+  expectsMessages(): boolean {
+    return this.byKey.size > 0;
+  }
+
+  /** Refuses the waiters, and all who come later. */
+  close(cause: Error): void {
+    this.closed = cause;
+    for (const line of this.byKey.values()) line.refuseAll(cause);
+  }
+
+  /** Only for `inspect`: the tokens themselves were reserved with the grant. */
+  private reportTokens(): void {
+    for (const grant of this.passed) {
+      if (grant.state === 'kept')
+        this.context.session.rewrite(grant, { token: grant.token }, () => undefined);
+    }
+    this.passed.clear();
+  }
+}

@@ -1,0 +1,95 @@
+import { Observable, type Observer, type Operator, type Subscriber, type Subscription } from 'rxjs';
+import type { LockLostReason } from '../errors.js';
+
+interface CallEvent {
+  /** The first of `keys`. */
+  readonly key: string;
+  readonly keys: readonly string[];
+  /** The decorator's key template, if there is one. */
+  readonly template: string | undefined;
+}
+
+interface HoldEvent extends CallEvent {
+  readonly fencingToken: number;
+  readonly holdMs: number;
+}
+
+interface RenewalEvent {
+  readonly key: string;
+  /** How long Redis took. */
+  readonly durationMs: number;
+  /** How long after it was due the renewal was sent. */
+  readonly lateMs: number;
+}
+
+/** A hold gives `acquired` and then either `released` or `lost`. Re-entry gives no event. */
+export type LockEvent =
+  | (CallEvent & { readonly type: 'acquired'; readonly fencingToken: number; readonly waitMs: number })
+  | (CallEvent & { readonly type: 'busy'; readonly waitMs: number })
+  | (HoldEvent & { readonly type: 'released'; readonly releaseMs: number })
+  | (HoldEvent & { readonly type: 'long-hold' })
+  | (HoldEvent & { readonly type: 'lost'; readonly reason: LockLostReason })
+  | (RenewalEvent & { readonly type: 'renewed' })
+  | (RenewalEvent & { readonly type: 'renewal-failed'; readonly error: Error });
+
+type Listener<T> = Partial<Observer<T>> | ((value: T) => unknown) | null;
+
+/** RxJS rethrows a subscriber's error from a timer, which would end the process and its locks. */
+class GuardedObservable<T> extends Observable<T> {
+  constructor(
+    private readonly onError: (error: unknown) => void,
+    subscribe?: (subscriber: Subscriber<T>) => () => void,
+  ) {
+    super(subscribe);
+  }
+
+  override lift<R>(operator?: Operator<T, R>): Observable<R> {
+    return Object.assign(new GuardedObservable<R>(this.onError), { source: this, operator });
+  }
+
+  override subscribe(
+    next?: Listener<T>,
+    error?: ((error: unknown) => void) | null,
+    complete?: (() => void) | null,
+  ): Subscription {
+    // An operator's own subscriber routes its errors down the pipe.
+    if (next && 'unsubscribe' in next) return super.subscribe(next as Observer<T>);
+    const observer = (typeof next === 'object' && next) || { next, error, complete };
+    const guarded = (call: () => unknown) =>
+      void new Promise((resolve) => resolve(call())).catch(this.onError);
+    return super.subscribe({
+      next: (value) => guarded(() => observer.next?.(value)),
+      error: (thrown) => guarded(() => (observer.error ? observer.error(thrown) : this.onError(thrown))),
+      complete: () => guarded(() => observer.complete?.()),
+    });
+  }
+}
+
+export class LockEvents {
+  readonly stream: Observable<LockEvent>;
+  private readonly subscribers = new Set<Subscriber<LockEvent>>();
+
+  constructor(onListening: (listening: boolean) => void, onError: (error: unknown) => void) {
+    this.stream = new GuardedObservable<LockEvent>(onError, (subscriber) => {
+      this.subscribers.add(subscriber);
+      onListening(true);
+      return () => {
+        this.subscribers.delete(subscriber);
+        onListening(this.isHeard);
+      };
+    });
+  }
+
+  /** Check this before making an event, so that events cost nothing while nobody listens. */
+  get isHeard(): boolean {
+    return this.subscribers.size > 0;
+  }
+
+  emit(event: LockEvent): void {
+    for (const subscriber of this.subscribers) subscriber.next(event);
+  }
+
+  close(): void {
+    for (const subscriber of this.subscribers) subscriber.complete();
+  }
+}

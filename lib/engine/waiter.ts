@@ -1,0 +1,116 @@
+import type { LockPlan } from '../options/lock-options.interface.js';
+import type { Alarm, Alarms } from '../runtime/alarms.js';
+
+/** One call's wish for its keys. */
+export interface Request {
+  readonly keys: readonly string[];
+  readonly plan: LockPlan;
+  readonly startedAt: number;
+  /** A second signal beside the plan's; asked for only if the call has to wait. */
+  readonly cancel: (() => AbortSignal) | undefined;
+}
+
+/** What a waiter is queued in. */
+export interface Queue<W> {
+  /** Its `wait` is over, or after that the time for a last attempt. */
+  expire(waiter: W): void;
+  cancel(waiter: W, reason: unknown): void;
+}
+
+/** One listener per signal: an EventTarget takes linear time for each, and warns after ten. */
+const cancellable = new WeakMap<AbortSignal, Set<Waiter<never>>>();
+
+function waitersOn(signal: AbortSignal): Set<Waiter<never>> {
+  let waiters = cancellable.get(signal);
+  if (!waiters) {
+    cancellable.set(signal, (waiters = new Set()));
+    signal.addEventListener('abort', onAbort);
+  }
+  return waiters;
+}
+
+function onAbort(this: AbortSignal): void {
+  for (const waiter of cancellable.get(this) ?? []) waiter.cancel(this.reason);
+}
+
+/** A call that waits, for a key or for its turn among its siblings. It resolves to `undefined` when busy. */
+export class Waiter<T> implements Alarm {
+  alarmAt = Infinity;
+  alarmIndex = -1;
+  previous: Waiter<T> | undefined = undefined;
+  next: Waiter<T> | undefined = undefined;
+  /** `overdue`: its `wait` is over, and the next answer from the store decides. */
+  state: 'waiting' | 'overdue' | 'done' = 'waiting';
+  private signals: AbortSignal[] | undefined = undefined;
+
+  constructor(
+    private readonly queue: Queue<Waiter<T>>,
+    readonly request: Request,
+    readonly plan: LockPlan,
+    readonly arrivedAt: number,
+    readonly resolve: (value: T | undefined) => void,
+    readonly reject: (reason: unknown) => void,
+  ) {}
+
+  get deadline(): number {
+    return this.request.startedAt + this.plan.wait;
+  }
+
+  listen(signal: AbortSignal | undefined): void {
+    if (!signal || this.state === 'done' || this.signals?.includes(signal)) return;
+    if (signal.aborted) return this.cancel(signal.reason);
+    (this.signals ??= []).push(signal);
+    waitersOn(signal).add(this as Waiter<never>);
+  }
+
+  listenToCaller(): void {
+    this.listen(this.request.cancel?.());
+  }
+
+  ring(): void {
+    this.queue.expire(this);
+  }
+
+  cancel(reason: unknown): void {
+    this.queue.cancel(this, reason);
+  }
+
+  /** Leaves nothing behind on the timer or on a signal. */
+  end(alarms: Alarms): void {
+    this.state = 'done';
+    alarms.clear(this);
+    if (!this.signals) return;
+    for (const signal of this.signals) {
+      const waiters = waitersOn(signal);
+      waiters.delete(this as Waiter<never>);
+      if (waiters.size > 0) continue;
+      cancellable.delete(signal);
+      signal.removeEventListener('abort', onAbort);
+    }
+  }
+}
+
+/** Waiters in order of arrival; any of them can leave in constant time. */
+export class WaitList<T> {
+  first: Waiter<T> | undefined = undefined;
+  size = 0;
+  private last: Waiter<T> | undefined = undefined;
+
+  add(waiter: Waiter<T>): void {
+    waiter.previous = this.last;
+    if (this.last) this.last.next = waiter;
+    else this.first = waiter;
+    this.last = waiter;
+    this.size++;
+  }
+
+  remove(waiter: Waiter<T>): void {
+    const { previous, next } = waiter;
+    if (previous) previous.next = next;
+    else this.first = next;
+    if (next) next.previous = previous;
+    else this.last = previous;
+    waiter.previous = waiter.next = undefined;
+    this.size--;
+  }
+}
