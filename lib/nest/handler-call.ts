@@ -15,6 +15,14 @@ interface Guard {
   readonly plan: LockPlan;
 }
 
+/** A lock that outlasts the handler's return. */
+interface Kept {
+  readonly method: GuardedMethod;
+  readonly lock: Lock;
+  letGo(): void;
+  released(): Promise<unknown>;
+}
+
 const current = new AsyncLocalStorage<HandlerCall>();
 
 /**
@@ -23,8 +31,7 @@ const current = new AsyncLocalStorage<HandlerCall>();
  */
 export class HandlerCall {
   private state: 'open' | 'answered' | 'abandoned' = 'open';
-  private readonly holds: { method: GuardedMethod; lock: Lock; letGo: () => void }[] = [];
-  private readonly releases: Promise<unknown>[] = [];
+  private readonly holds: Kept[] = [];
   private running = 0;
   private waiting: AbortController | undefined;
   private unwatch: (() => void) | undefined;
@@ -74,13 +81,11 @@ export class HandlerCall {
       const keep = (lock: Lock) =>
         new Promise<void>((letGo) => {
           if (this.state === 'abandoned' && !this.hasStarted) throw clientLeft();
-          this.holds.push({ method, lock, letGo });
-          const outcome = attempt();
-          resolve(outcome);
+          this.holds.push({ method, lock, letGo, released: () => released });
+          attempt().then(resolve, reject);
           if (this.state !== 'open') letGo();
         });
-      const released = engine.run(keys, keep, plan, () => this.cancelSignal());
-      this.releases.push(released);
+      const released: Promise<unknown> = engine.run(keys, keep, plan, () => this.cancelSignal());
       released.then(resolve, reject);
     });
   }
@@ -93,7 +98,7 @@ export class HandlerCall {
     // Whatever the handler started inherits this object, and must not keep the request alive through it.
     this.context = undefined;
     for (const { letGo } of this.holds) letGo();
-    return Promise.all(this.running === 0 ? this.releases : []);
+    return Promise.all(this.running === 0 ? this.holds.map((hold) => hold.released()) : []);
   }
 
   private cancelSignal(): AbortSignal {

@@ -62,10 +62,10 @@ function parseServer(name: string, value: unknown): string | Fields {
   const options = knownFields(name, value, REDIS_OPTION_NAMES);
   if (Object.values(options).every((field) => field === undefined)) throw unsetError(name);
   if (options.db !== undefined) options.db = parseInteger(`${name}.db`, options.db, 0);
-  if (options.sentinels !== undefined) {
+  if (options.sentinels) {
     options.sentinels = listOf(parseServer)(`${name}.sentinels`, options.sentinels);
     options.name = parseText(`${name}.name`, options.name);
-  } else if (options.path !== undefined) {
+  } else if (options.path) {
     options.path = parseText(`${name}.path`, options.path);
   } else {
     if ('host' in options) options.host = parseHost(`${name}.host`, options.host);
