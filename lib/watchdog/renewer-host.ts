@@ -48,7 +48,8 @@ export class RenewerThread implements RenewerHost {
 
   private spawn(onReady?: () => void, onFailure?: (error: Error) => void): void {
     // The application's own flags (loaders, instrumentation, --input-type) are not for this thread.
-    const options = { workerData: this.data, execArgv: [], name: 'redis-lock-watchdog' };
+    // `env` is named because a sandbox such as jest's has its own, which `clientFile` may read.
+    const options = { workerData: this.data, execArgv: [], env: process.env, name: 'redis-lock-watchdog' };
     const worker = (this.worker = new Worker(packageFile('watchdog/thread-entry.js'), options));
     let failure: Error | undefined;
     worker.on('error', (error) => (failure = error));
