@@ -10,5 +10,6 @@ module.exports = {
   setupFilesAfterEnv: ['<rootDir>/test/support/jest-setup.ts'],
   // Tests mostly wait for leases and servers, so every core gets a worker.
   maxWorkers: Math.min(require('node:os').availableParallelism(), 8),
+  maxConcurrency: 100,
   testTimeout: 60_000,
 };
