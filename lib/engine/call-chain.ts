@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Hold } from './hold.js';
+import type { Around } from './hooks.js';
 import type { Lock } from './lock.interface.js';
 
 interface Link {
@@ -19,7 +20,7 @@ export class CallChain {
     let outer = storage.getStore();
     // Or a job that schedules its own next run would keep all earlier ones in memory.
     while (outer && !outer.hold.isInUse) outer = outer.outer;
-    return storage.run({ hold, outer }, work, hold.lock);
+    return storage.run({ hold, outer }, hold.around ? wrap(work, hold.around) : work, hold.lock);
   }
 
   /** The innermost hold that is still in use, lost or not. */
@@ -36,4 +37,8 @@ export class CallChain {
     while (link && link.hold !== hold) link = link.outer;
     return link !== undefined;
   }
+}
+
+function wrap<T>(work: (lock: Lock) => T, around: Around): (lock: Lock) => T {
+  return (lock) => around(() => work(lock));
 }

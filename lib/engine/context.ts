@@ -4,6 +4,7 @@ import type { LockSession } from '../store/lock-store.js';
 import type { LockWatchdog } from '../watchdog/lock-watchdog.js';
 import type { CallChain } from './call-chain.js';
 import type { Grants } from './grants.js';
+import type { Hooks } from './hooks.js';
 import type { Lines } from './lines.js';
 import type { LockEvents } from './lock-events.js';
 
@@ -21,6 +22,8 @@ export interface Context {
   readonly watchdog: LockWatchdog;
   readonly alarms: Alarms;
   readonly events: LockEvents;
+  /** @internal */
+  readonly hooks: Hooks;
   readonly chain: CallChain;
   readonly grants: Grants;
   readonly lines: Lines;

@@ -38,6 +38,7 @@ export async function createContext(
     logger,
     watchdog,
     events,
+    hooks: {},
     alarms: new Alarms(),
     chain: new CallChain(owner),
   };
@@ -50,13 +51,14 @@ export async function createContext(
   return context;
 }
 
-function clientOf({ owner, settings, lines, grants, watchdog, logger }: Context): StoreClient {
+function clientOf({ owner, settings, lines, grants, watchdog, logger, hooks }: Context): StoreClient {
   const advised = new Set<string>();
   let loggedAt = -Infinity;
   return {
     owner,
     lease: settings.watchdog.timeout,
     inbox: lines,
+    hooks,
     reconnected: () => {
       grants.retryReleases();
       lines.wakeAll();

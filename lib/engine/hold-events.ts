@@ -21,8 +21,9 @@ export function reportHold(
   type: 'acquired' | 'released' | 'long-hold' | 'lost',
   time: number,
 ): void {
-  const { events, logger } = hold.context;
+  const { events, logger, hooks } = hold.context;
   const { request } = hold;
+  if (hooks.holding && type === 'acquired' && !hold.isReentry) hold.around = hooks.holding(hold);
   if (type === 'long-hold') {
     logger.warn(
       `The lock on ${quote(request.keys)} has been held for over ${request.plan.warnAfter} ms (warnAfter)`,

@@ -4,6 +4,7 @@ import { now } from '../runtime/clock.js';
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
 import { reportHold } from './hold-events.js';
+import type { Around } from './hooks.js';
 import { LockHandle } from './lock-handle.js';
 import { Nesting, type Loan } from './nesting.js';
 import type { Request } from './waiter.js';
@@ -27,6 +28,7 @@ export class Hold implements Alarm {
   isGuarded = false;
   onMaxHold: (() => void) | undefined = undefined;
   nesting: Nesting | undefined = undefined;
+  around: Around | undefined = undefined;
   private users = 1;
   private warnAt: number;
   private readonly endsAt: number;

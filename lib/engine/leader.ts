@@ -8,6 +8,8 @@ import type { Leadership, Lock } from './lock.interface.js';
 
 /** After a failure: time for another process to take over, and no tight loop where there is none. */
 const PAUSE = 1000;
+/** Sets leaders apart in events and metrics, since they wait and hold for days. */
+export const LEADER_TEMPLATE = 'LockService.lead';
 
 function aborted(signal: AbortSignal): Promise<unknown> {
   return new Promise((resolve) =>
@@ -31,7 +33,7 @@ export class Leader implements Leadership {
   ) {
     this.#context = context;
     const options = { wait: Infinity, maxHold: Infinity, warnAfter: Infinity, signal: this.#standing.signal };
-    const plan = planOf(options, context.settings);
+    const plan = planOf(options, context.settings, { template: LEADER_TEMPLATE });
     // Outside the caller's chain: a term never borrows the lock of whoever called `lead`.
     this.stopped = detached(() => this.stand(() => elect(plan)));
   }

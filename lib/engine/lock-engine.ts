@@ -11,6 +11,7 @@ import { guard } from './guard.js';
 import { adopt } from './hand-over.js';
 import { reportBusy, reportHold } from './hold-events.js';
 import type { Hold } from './hold.js';
+import type { Hooks } from './hooks.js';
 import { Leader } from './leader.js';
 import type { LockEvent } from './lock-events.js';
 import type { Leadership, Lock } from './lock.interface.js';
@@ -38,6 +39,11 @@ export class LockEngine {
 
   get watchdog(): LockWatchdog {
     return this.#context.watchdog;
+  }
+
+  /** @internal */
+  get hooks(): Hooks {
+    return this.#context.hooks;
   }
 
   get events$(): Observable<LockEvent> {

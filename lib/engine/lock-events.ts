@@ -5,7 +5,7 @@ interface CallEvent {
   /** The first of `keys`. */
   readonly key: string;
   readonly keys: readonly string[];
-  /** The decorator's key template, if there is one. */
+  /** The decorator's key template, or `'LockService.lead'` for a leader. */
   readonly template: string | undefined;
 }
 

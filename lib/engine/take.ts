@@ -14,6 +14,12 @@ export type Taken = Hold | string;
 
 /** The one way in, for every kind of lock. */
 export function take(context: Context, request: Request): Promise<Taken> {
+  const taken = start(context, request);
+  context.hooks.waiting?.(request, taken);
+  return taken;
+}
+
+function start(context: Context, request: Request): Promise<Taken> {
   const { keys, plan, startedAt } = request;
   if (keys.length > 1 || (plan.reentrant && context.chain.find(keys[0])))
     return new Collector(context, request).collect();

@@ -37,12 +37,19 @@ export interface StoreClient {
   readonly lease: number;
   /** Absent for the watchdog, which never waits. */
   readonly inbox?: Inbox;
+  readonly hooks?: StoreHooks;
   /** The store is back, or has moved: messages may have been missed and locks may be gone. */
   reconnected(): void;
   /** Contact was lost, or with no error, regained. Called on changes only. */
   outage(error: StoreError | undefined): void;
   /** The server's set-up weakens the locks. */
   advise(message: string): void;
+}
+
+/** @internal May be filled in at any time. */
+export interface StoreHooks {
+  /** A script was answered, this many milliseconds after it was sent. */
+  scriptRan?(duration: number): void;
 }
 
 /** @internal Messages are hints: none of them grants anything. */

@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
 import { now } from '../../runtime/clock.js';
 import { detached } from '../../runtime/detach.js';
-import { StoreError } from '../lock-store.js';
+import { StoreError, type StoreHooks } from '../lock-store.js';
 import { isReply, onSilence, silence, toStoreError, type Connection } from './connection.js';
 import type { Encoder } from './encoder.js';
 import type { Operation, Reply } from './operations.js';
@@ -40,6 +40,7 @@ export class Batcher {
     private readonly scripts: Scripts,
     private readonly timeout: number,
     private readonly neighbours: Neighbours | undefined,
+    private readonly hooks: StoreHooks | undefined,
   ) {}
 
   submit(operation: Operation): void {
@@ -193,6 +194,11 @@ export class Batcher {
     const reply = this.scriptLoaded
       ? client.evalsha(this.scripts.batchSha, keys.length, ...keys, payload)
       : client.eval(this.scripts.batch, keys.length, ...keys, payload);
+    if (this.hooks?.scriptRan)
+      reply.then(
+        () => this.hooks?.scriptRan?.(now() - sentAt),
+        () => undefined,
+      );
     return reply as Promise<ScriptReply>;
   }
 

@@ -62,7 +62,14 @@ export class Server {
       down: (error, wasReady) => this.down(error, wasReady),
     });
     this.replicas = new Replicas(context.replicas, endpoint, (message) => client.advise(message));
-    this.batcher = new Batcher(this.connection, this.replicas, context.scripts, endpoint.timeout, neighbours);
+    this.batcher = new Batcher(
+      this.connection,
+      this.replicas,
+      context.scripts,
+      endpoint.timeout,
+      neighbours,
+      client.hooks,
+    );
   }
 
   get isSharded(): boolean {
