@@ -1,0 +1,1 @@
+export { MemoryLockStore } from './memory-lock-store.js';
