@@ -1,4 +1,4 @@
-import { expand, type Placeholder, readOne } from './key-values.js';
+import { expand, type Placeholder, readEach, readOne } from './key-values.js';
 import type { Named, Source } from './parameters.js';
 
 /** Gives the key or keys for one call's arguments, not yet checked against the limits. */
@@ -21,11 +21,16 @@ export function compileTemplate(template: string, names: () => Named[][]): KeyMa
   const fill = (values: Record<number, string>) =>
     placeholders.reduce((key, { slot }) => key + values[slot] + literals[slot + 1], literals[0]);
 
+  const several = (args: unknown[]) =>
+    placeholders.length === 1
+      ? readEach(placeholders[0], args).map((text) => literals[0] + text + literals[1])
+      : expand(placeholders, args).map(fill);
+
   return (args) => {
     let key = literals[0];
     for (const placeholder of placeholders) {
       const value = readOne(placeholder, args);
-      if (value === undefined) return expand(placeholders, args).map(fill);
+      if (value === undefined) return several(args);
       key += value + literals[placeholder.slot + 1];
     }
     return key;

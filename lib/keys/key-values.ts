@@ -27,12 +27,28 @@ export function readOne(placeholder: Placeholder, args: unknown[]): string | und
   return Array.isArray(value) ? undefined : toText(placeholder, value);
 }
 
+/** The texts of a template's only placeholder: what `expand` gives, without the cost of its rows. */
+export function readEach(placeholder: Placeholder, value: unknown, depth = 0, nesting = 0): string[] {
+  const step: string | undefined = placeholder.path[depth];
+  if (spreads(value, step)) {
+    checkList(placeholder, value, nesting + 1);
+    const texts = new Set<string>();
+    for (const element of value) {
+      for (const text of readEach(placeholder, element, depth, nesting + 1)) texts.add(text);
+      if (texts.size > MAX_KEYS) throw tooManyKeys(placeholder.template);
+    }
+    return [...texts];
+  }
+  if (step === undefined) return [toText(placeholder, value, nesting > 0)];
+  return readEach(placeholder, stepInto(value, step), depth + 1, nesting);
+}
+
 /** One row for each key. Placeholders that pass through one array share its elements; other arrays multiply. */
 export function expand(placeholders: Placeholder[], value: unknown, depth = 0, nesting = 0): Row[] {
   const groups = new Map<string | typeof EACH | undefined, Placeholder[]>();
   for (const placeholder of placeholders) {
     const step: string | undefined = placeholder.path[depth];
-    const group = Array.isArray(value) && !/^\d+(\.\.\.)?$/.test(step ?? '') ? EACH : step;
+    const group = spreads(value, step) ? EACH : step;
     groups.set(group, [...(groups.get(group) ?? []), placeholder]);
   }
 
@@ -50,14 +66,23 @@ export function expand(placeholders: Placeholder[], value: unknown, depth = 0, n
 }
 
 function expandEach(placeholders: Placeholder[], elements: unknown[], depth: number, nesting: number): Row[] {
-  if (elements.length === 0) throw noValue(placeholders[0], 'an empty list');
-  if (nesting > MAX_NESTING) throw noValue(placeholders[0], 'a list that is nested too deeply');
+  checkList(placeholders[0], elements, nesting);
   const distinct = new Map<string, Row>();
   for (const element of elements) {
     for (const row of expand(placeholders, element, depth, nesting)) distinct.set(JSON.stringify(row), row);
     if (distinct.size > MAX_KEYS) throw tooManyKeys(placeholders[0].template);
   }
   return [...distinct.values()];
+}
+
+/** An array gives a key per element, unless the path picks from it by position. */
+function spreads(value: unknown, step: string | undefined): value is unknown[] {
+  return Array.isArray(value) && (step === undefined || !/^\d+(\.\.\.)?$/.test(step));
+}
+
+function checkList(placeholder: Placeholder, elements: unknown[], nesting: number): void {
+  if (elements.length === 0) throw noValue(placeholder, 'an empty list');
+  if (nesting > MAX_NESTING) throw noValue(placeholder, 'a list that is nested too deeply');
 }
 
 function stepInto(value: unknown, step: string): unknown {
