@@ -1,5 +1,5 @@
 import { now } from '../runtime/clock.js';
-import { StoreError, type Claim, type ClaimResult, type Terms } from '../store/lock-store.js';
+import { isPassable, StoreError, type Claim, type ClaimResult, type Terms } from '../store/lock-store.js';
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
 import type { Waiter } from './waiter.js';
@@ -19,7 +19,7 @@ export interface Claimant {
   readonly key: string;
   readonly holders: number;
   readonly contended: boolean;
-  granted(waiter: Waiter<Grant>, grant: Grant, inTurn: boolean, time: number): void;
+  granted(waiter: Waiter<Grant>, grant: Grant, passes: number, inTurn: boolean, time: number): void;
   disagreed(waiter: Waiter<Grant>, permits: number): void;
   concluded(attempt: Attempt, time: number): void;
 }
@@ -41,8 +41,8 @@ export class Attempt {
   constructor(
     private readonly context: Context,
     private readonly line: Claimant,
-    /** The waiters whose `wait` was over when it began: for them it is the last. */
-    readonly overdue: readonly Waiter<Grant>[] | undefined,
+    /** How many waiters' `wait` was over when it began: for them it is the last. */
+    readonly overdue: number,
   ) {}
 
   /** With no `first`, it leaves the queue. `waiting` leaves out the overdue. */
@@ -69,6 +69,7 @@ export class Attempt {
       arrivedAt: waiter?.arrivedAt ?? 0,
       waiters,
       contended: this.line.contended,
+      passable: this.line.holders + this.claims.length + 1 === terms.permits && isPassable(terms),
       // Readers never go before a waiting writer.
       inTurn: inTurn && !terms.fair && terms.mode === 'write',
       sentAt: undefined,
@@ -109,7 +110,7 @@ export class Attempt {
     const late = time - sentAt > (grants.leaseOf(claim.terms) * 2) / 3;
     if (late) this.setback = 'late';
     if (late || claim.revoked || waiter.state === 'done') grants.undo(claim);
-    else this.line.granted(waiter, grants.keep(claim, token, passes, sentAt), claim.inTurn, time);
+    else this.line.granted(waiter, grants.keep(claim, token, sentAt), passes, claim.inTurn, time);
   }
 }
 

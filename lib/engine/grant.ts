@@ -19,8 +19,6 @@ export class Grant implements Share, Lease {
     readonly id: number,
     public terms: Terms,
     public token: number,
-    /** How many more times it may be passed on. */
-    public passes: number,
     /** The last confirmed lease's end, as of the last look. */
     public deadline: number,
   ) {}
@@ -39,9 +37,8 @@ export class Grant implements Share, Lease {
     return this.deadline;
   }
 
-  passOn(): void {
-    this.passes--;
-    this.token++;
+  passOn(token: number): void {
+    this.token = token;
     this.hold = undefined;
     this.limit(Infinity);
   }

@@ -34,15 +34,8 @@ export class Grants {
     return terms.lease || this.context.settings.watchdog.timeout;
   }
 
-  keep(share: Share & { id: number }, token: number, passes: number, sentAt: number): Grant {
-    const grant = new Grant(
-      share.key,
-      share.id,
-      share.terms,
-      token,
-      passes,
-      this.deadline(share.terms, sentAt),
-    );
+  keep(share: Share & { id: number }, token: number, sentAt: number): Grant {
+    const grant = new Grant(share.key, share.id, share.terms, token, this.deadline(share.terms, sentAt));
     this.byId.set(grant.id, grant);
     this.context.watchdog.watch(grant, sentAt);
     return grant;
@@ -120,13 +113,13 @@ export class Grants {
   }
 
   private async rewrite(grant: Grant, token: number, terms?: Terms): Promise<boolean> {
-    const { session, watchdog } = this.context;
+    const { session, watchdog, lines } = this.context;
     const change: Rewrite = { token, lease: terms?.lease, minHold: terms?.minHold };
     const sentAt = now();
-    // The tokens that were reserved may lie below the new one.
-    grant.passes = 0;
     if (!(await ask<number>((done) => session.rewrite(grant, change, done)))) return !(grant.revoked = true);
     grant.token = Math.max(grant.token, token);
+    // The tokens that were reserved may lie below this one.
+    lines.stopPassing(grant.key);
     if (!terms || grant.state !== 'kept') return true;
     watchdog.unwatch(grant);
     grant.terms = terms;

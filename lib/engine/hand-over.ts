@@ -59,7 +59,7 @@ export async function adopt(context: Context, text: string): Promise<Hold> {
   const take = async (index: number) => {
     const [share, sentAt] = [shares[index], now()];
     const token = await rewrite(context, { ...share, id: holder }, { id: share.id, token: 'new', lease: 0 });
-    context.lines.add((grants[index] = context.grants.keep(share, token, 0, sentAt)));
+    context.lines.add((grants[index] = context.grants.keep(share, token, sentAt)));
   };
   try {
     // The first key decides between two who adopt at once.

@@ -1,16 +1,17 @@
 import { LockError, LockUnavailableError } from '../errors.js';
 import type { Alarm } from '../runtime/alarms.js';
 import { now } from '../runtime/clock.js';
-import { isPlain, StoreError } from '../store/lock-store.js';
+import { isPassable, StoreError } from '../store/lock-store.js';
 import { Attempt, type Claimant } from './attempt.js';
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
 import { WaitList, type Queue, type Waiter } from './waiter.js';
 
 /** How long a process may serve its own waiters before the fleet's queue. */
-const TURN = 10;
+const TURN = 5;
 /** How long the store may lag behind in what it shows: the count of waiters, the token of a passed lock. */
 export const REPORT_DELAY = 25;
+const NOT_PASSING = -1;
 const MAX_BACKOFF = 500;
 /** Attempts that a setback gets beyond `wait`. */
 const SECOND_CHANCES = 4;
@@ -26,14 +27,20 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   holders = 0;
   contended = false;
   private readonly waiters = new WaitList<Grant>();
-  private overdue: Set<Waiter<Grant>> | undefined = undefined;
+  /** May still list some that have left since. */
+  private overdue: Waiter<Grant>[] | undefined = undefined;
+  private overdueCount = 0;
   private attempt: Attempt | undefined = undefined;
   /** When the next attempt is due; `Infinity` while there is no reason for one. */
   private dueAt = Infinity;
   private isQueued = false;
   private turnEndsAt = 0;
-  /** The grant that may be passed to the waiters until the turn ends. */
-  private passing: Grant | undefined = undefined;
+  /**
+   * Reserved tokens that are left for passing, and the last one used. They are good while the process has
+   * all of the key, since only then can no other process draw a larger one.
+   */
+  private passes = NOT_PASSING;
+  private lastToken = 0;
   private setbacks = 0;
 
   constructor(
@@ -63,21 +70,27 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   }
 
   /** A grant of this process has ended. */
-  vacated(grant: Grant, wasKept: boolean): void {
+  vacated(wasKept: boolean): void {
     if (wasKept) this.holders--;
-    if (this.passing === grant) this.passing = undefined;
+    this.stopPassing();
     if (!this.rest()) this.wake(0);
   }
 
-  /** Hands a plain grant to the next waiter with no round trip, if the turn allows. */
+  /** Hands the grant to the next waiter with no round trip, if the turn allows. */
   pass(grant: Grant, time: number): boolean {
     const next = this.waiters.first;
-    if (this.passing !== grant || grant.passes === 0 || time >= this.turnEndsAt) return false;
-    if (next?.state !== 'waiting' || next.plan.fair || !isPlain(next.plan)) return false;
-    grant.passOn();
+    if (this.passes <= 0 || time >= this.turnEndsAt || next?.state !== 'waiting') return false;
+    if (!isPassable(next.plan) || next.plan.permits !== grant.terms.permits || !isPassable(grant.terms))
+      return false;
+    this.passes--;
+    grant.passOn(++this.lastToken);
     this.finish(next).resolve(grant);
     this.wake(0, time);
     return true;
+  }
+
+  stopPassing(): void {
+    this.passes = NOT_PASSING;
   }
 
   revoke(id: number): void {
@@ -109,11 +122,12 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
     this.advance(now());
   }
 
-  granted(waiter: Waiter<Grant>, grant: Grant, inTurn: boolean, time: number): void {
+  granted(waiter: Waiter<Grant>, grant: Grant, passes: number, inTurn: boolean, time: number): void {
     this.holders++;
     this.setbacks = 0;
     if (!inTurn) this.turnEndsAt = time + TURN;
-    if (grant.passes > 0) this.passing = grant;
+    this.passes = passes > 0 && this.holders === grant.terms.permits ? passes : NOT_PASSING;
+    this.lastToken = grant.token;
     this.finish(waiter).resolve(grant);
   }
 
@@ -140,30 +154,31 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
     if (setback === 'late') failure ??= new StoreError('The grant took most of its lease to arrive');
     if (failure) {
       if (failure.final) this.refuseAll(failure);
-      for (const waiter of this.overdue ?? [])
+      for (const waiter of this.overdue?.filter(isOverdue) ?? [])
         this.finish(waiter).reject(new LockUnavailableError(this.key, failure));
       return Math.min(25 * 2 ** this.setbacks++, MAX_BACKOFF);
     }
     this.setbacks = 0;
     const { first } = this.waiters;
-    for (const waiter of (busy && overdue) || [])
-      if (waiter.state !== 'done') this.finish(waiter).resolve(undefined);
-    if (first !== this.waiters.first || this.overdue?.size || reported === 0) return 0;
+    for (const waiter of (busy && this.overdue?.slice(0, overdue).filter(isOverdue)) || []) {
+      this.finish(waiter).resolve(undefined);
+    }
+    if (first !== this.waiters.first || this.overdueCount > 0 || reported === 0) return 0;
     return reported === this.waiters.size ? retryIn : Math.min(retryIn, REPORT_DELAY);
   }
 
   private advance(time: number): void {
     if (this.attempt || this.rest()) return;
     const { alarms } = this.context;
-    const overdue = this.overdue?.size ?? 0;
     let dueAt = this.waiters.size === 0 ? time : this.dueAt;
     // While the lock goes from hand to hand here, the store need not hear of each change.
-    if (this.passing && overdue === 0) dueAt = Math.max(dueAt, this.turnEndsAt);
+    if (this.passes !== NOT_PASSING && this.overdueCount === 0) dueAt = Math.max(dueAt, this.turnEndsAt);
     if (dueAt > time) return alarms.set(this, dueAt);
     alarms.clear(this);
     this.dueAt = Infinity;
-    this.attempt = new Attempt(this.context, this, overdue > 0 ? [...this.overdue!] : undefined);
-    this.attempt.send(this.waiters.first, this.waiters.size - overdue, time < this.turnEndsAt);
+    this.overdue = this.overdue?.filter(isOverdue);
+    this.attempt = new Attempt(this.context, this, this.overdueCount);
+    this.attempt.send(this.waiters.first, this.waiters.size - this.overdueCount, time < this.turnEndsAt);
   }
 
   /** True if there is nothing to do; a line with no holder either is then forgotten. */
@@ -171,21 +186,27 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
     if (this.attempt || this.waiters.size > 0 || this.isQueued) return false;
     this.context.alarms.clear(this);
     this.dueAt = Infinity;
+    this.overdue = undefined;
     if (this.holders === 0) this.context.lines.remove(this.key);
     return true;
   }
 
   private makeOverdue(waiter: Waiter<Grant>, since: number): void {
     waiter.state = 'overdue';
-    (this.overdue ??= new Set()).add(waiter);
+    (this.overdue ??= []).push(waiter);
+    this.overdueCount++;
     this.dueAt = -Infinity;
     this.context.alarms.set(waiter, since + this.context.settings.redisTimeout);
   }
 
   private finish(waiter: Waiter<Grant>): Waiter<Grant> {
-    this.overdue?.delete(waiter);
+    if (isOverdue(waiter)) this.overdueCount--;
     this.waiters.remove(waiter);
     waiter.end(this.context.alarms);
     return waiter;
   }
+}
+
+function isOverdue(waiter: Waiter<Grant>): boolean {
+  return waiter.state === 'overdue';
 }

@@ -40,14 +40,18 @@ export class Lines implements Inbox {
   }
 
   pass(grant: Grant, time: number): boolean {
-    if (grant.passes === 0 || !this.byKey.get(grant.key)?.pass(grant, time)) return false;
+    if (!this.byKey.get(grant.key)?.pass(grant, time)) return false;
     if (this.passed.size === 0) later(REPORT_DELAY, () => this.reportTokens());
     this.passed.add(grant);
     return true;
   }
 
   vacated(grant: Grant, wasKept: boolean): void {
-    this.byKey.get(grant.key)?.vacated(grant, wasKept);
+    this.byKey.get(grant.key)?.vacated(wasKept);
+  }
+
+  stopPassing(key: string): void {
+    this.byKey.get(key)?.stopPassing();
   }
 
   remove(key: string): void {

@@ -79,18 +79,20 @@ class Collector {
   private async takeFresh(): Promise<Taken> {
     const { plan, keys, startedAt } = this.request;
     // The keys that are taken first are renewed while the rest are waited for; the call's own terms start last.
-    const renewed = { ...plan, lease: 0, minHold: 0 };
     const terms = plan.lease > 0 || plan.minHold > 0 ? plan : undefined;
+    const renewed = terms ? { ...plan, lease: 0, minHold: 0 } : plan;
     for (;;) {
       // With no time to wait, two callers that each got a part would both give up.
-      if (plan.wait > 0 && this.fresh.length > 1) await this.tryAll({ ...renewed, wait: 0 });
+      if (plan.wait > 0 && this.fresh.length > 1) await this.tryAll(tryOnce(renewed));
       for (const key of this.fresh.slice(this.grants.length)) {
         const grant = await this.wait(key, renewed);
         if (!grant) return key;
         this.grants.push(grant);
       }
       const borrowed = this.loans.map(({ grant }) => grant);
-      const token = await this.context.grants.agree(this.grants, borrowed, terms);
+      const [{ token: first }] = this.grants;
+      const agreed = !terms && borrowed.length === 0 && this.grants.every(({ token }) => token === first);
+      const token = agreed ? first : await this.context.grants.agree(this.grants, borrowed, terms);
       for (const { parent } of this.loans) parent.lock.assertHeld();
       const time = now();
       if (token && this.grants.every((grant) => !grant.loss(time))) return this.holdWith(token);
@@ -105,11 +107,25 @@ class Collector {
   }
 
   /** Free keys take one round trip in all. Only those before the first busy one may be kept while waiting. */
-  private async tryAll(plan: LockPlan): Promise<void> {
-    const tries = await Promise.all(this.fresh.map((key) => this.wait(key, plan).catch(() => undefined)));
-    const busy = tries.indexOf(undefined);
-    this.grants = tries.splice(0, busy < 0 ? tries.length : busy) as Grant[];
-    for (const grant of tries) if (grant) this.context.grants.release(grant, true);
+  private tryAll(plan: LockPlan): Promise<void> {
+    const { context, request, fresh } = this;
+    const tries = new Array<Grant | undefined>(fresh.length);
+    const time = now();
+    let pending = fresh.length;
+    return new Promise((resolve) =>
+      fresh.forEach((key, index) => {
+        const answered = (grant?: Grant) => {
+          tries[index] = grant;
+          if (--pending > 0) return;
+          const busy = tries.indexOf(undefined);
+          for (const later of busy < 0 ? [] : tries.splice(busy))
+            if (later) context.grants.release(later, true);
+          this.grants = tries as Grant[];
+          resolve();
+        };
+        context.lines.wait(key, request, plan, time, answered, () => answered());
+      }),
+    );
   }
 
   private wait(key: string, plan: LockPlan): Promise<Grant | undefined> {
@@ -131,11 +147,19 @@ class Collector {
 
   private holdWith(token: number): Hold {
     const { context, request, loans } = this;
+    if (loans.length === 0) return new Hold(context, request, this.grants, undefined, token, now());
     const grants = [...this.grants, ...loans.map(({ grant }) => grant)].sort((a, b) =>
       a.key < b.key ? -1 : 1,
     );
-    return new Hold(context, request, grants, loans.length > 0 ? loans : undefined, token, now());
+    return new Hold(context, request, grants, loans, token, now());
   }
+}
+
+const triesOnce = new WeakMap<LockPlan, LockPlan>();
+
+function tryOnce(plan: LockPlan): LockPlan {
+  if (!triesOnce.has(plan)) triesOnce.set(plan, { ...plan, wait: 0 });
+  return triesOnce.get(plan)!;
 }
 
 /** A shared hold keeps out fewer callers than a call on other terms counts on. */

@@ -82,8 +82,10 @@ export interface Claim extends Share {
   readonly arrivedAt: number;
   /** How many wait here if this is refused; 0 takes no place. */
   readonly waiters: number;
-  /** The session has met contention on this key: reserve tokens for passing it on. */
+  /** False only for the first attempt of a lone caller, who arrives as it is sent. */
   readonly contended: boolean;
+  /** With this grant the session would have all of the key: reserve tokens for passing it on. */
+  readonly passable: boolean;
   /** It is still this session's turn, so it may go before the queue. */
   readonly inTurn: boolean;
   /** Set by the store just before each send. */
@@ -150,6 +152,11 @@ export function isShared(terms: Terms): boolean {
 /** @internal Exclusive, renewed and free at its release: what most locks are. */
 export function isPlain(terms: Terms): boolean {
   return terms.lease === 0 && terms.minHold === 0 && !isShared(terms);
+}
+
+/** @internal Whether a grant on these terms may go from one waiter of a process to the next. */
+export function isPassable(terms: Terms): boolean {
+  return terms.lease === 0 && terms.minHold === 0 && terms.mode === 'write' && !terms.fair;
 }
 
 /** @internal A session call as a promise, for everything off the hot path. */

@@ -1,64 +1,97 @@
 import { later } from '../../runtime/detach.js';
-import { StoreError, type Done } from '../lock-store.js';
+import { StoreError, type Done, type LockSession } from '../lock-store.js';
 
 /** Once a majority has answered without agreeing, the rest get this long. */
 const GRACE = 25;
+/** A member with this many more open questions than the majority is not asked, or they would pile up. */
+const MAX_LAG = 8192;
+const LAGGING = new StoreError('A member of the quorum is too far behind');
 
-export interface Tally<T> {
-  /** By member; `undefined` for one that has not answered. */
-  readonly results: (T | StoreError | undefined)[];
-  readonly yes: number;
-  readonly no: number;
-  /** Set when too few members could answer at all. */
-  readonly error: StoreError | undefined;
-}
-
-export interface Question<M, T> {
-  ask(member: M, done: Done<T>): void;
-  /** `undefined` for an answer that is neither. */
+export interface Question<T> {
+  ask(member: LockSession, done: Done<T>): void;
+  /** `undefined` for an answer that is neither yes nor no. */
   vote(result: T): boolean | undefined;
+  report(ballot: Ballot<T>): void;
   /** Waits for a slow member whose vote would decide. */
   readonly patient?: boolean;
 }
 
-export function majorityOf(members: readonly unknown[]): number {
-  return (members.length >> 1) + 1;
+/** The servers of a quorum. */
+export class Members {
+  readonly majority: number;
+  /** By member: the questions that it has not answered. */
+  readonly open: number[];
+  /** Ballots that are not decided. Each is a question that the majority has not answered. */
+  undecided = 0;
+
+  constructor(readonly sessions: readonly LockSession[]) {
+    this.majority = (sessions.length >> 1) + 1;
+    this.open = sessions.map(() => 0);
+  }
 }
 
 /** Asks all members at once and reports as soon as the outcome is clear, so a hung minority costs no time. */
-export function ballot<M, T>(
-  members: readonly M[],
-  question: Question<M, T>,
-  report: (tally: Tally<T>) => void,
-): void {
-  const majority = majorityOf(members);
-  const results = new Array<T | StoreError | undefined>(members.length).fill(undefined);
-  let [yes, no, answered, failed] = [0, 0, 0, 0];
-  let reported = false;
-  let grace: NodeJS.Timeout | undefined;
+export class Ballot<T> {
+  /** By member; `undefined` for one that has not answered, or has failed. */
+  readonly results: (T | undefined)[];
+  /** Set when too few members could answer at all. */
+  error: StoreError | undefined = undefined;
+  yes = 0;
+  private no = 0;
+  private answered = 0;
+  private failed = 0;
+  private grace: NodeJS.Timeout | undefined = undefined;
 
-  const close = (error?: StoreError) => {
-    if (reported) return;
-    reported = true;
-    clearTimeout(grace);
-    report({ results, yes, no, error });
-  };
+  constructor(
+    private readonly members: Members,
+    private question: Question<T> | undefined,
+  ) {
+    const { sessions, open } = members;
+    this.results = sessions.map(() => undefined);
+    members.undecided++;
+    for (let index = 0; index < sessions.length; index++) {
+      if (open[index]++ > members.undecided + MAX_LAG) queueMicrotask(() => this.count(index, LAGGING));
+      else this.question!.ask(sessions[index], (result) => this.count(index, result));
+    }
+  }
 
-  members.forEach((member, index) =>
-    question.ask(member, (result) => {
-      if (reported) return;
-      results[index] = result;
-      if (result instanceof StoreError) {
-        if (++failed > members.length - majority) return close(result);
-      } else {
-        const vote = question.vote(result);
-        answered++;
-        if (vote) yes++;
-        else if (vote === false) no++;
-      }
-      if (yes >= majority || answered + failed === members.length) close();
-      else if (question.patient && no <= members.length - majority) return;
-      else if (answered >= majority) grace ??= later(GRACE, () => setImmediate(close));
-    }),
-  );
+  get answers(): T[] {
+    return this.results.filter((result) => result !== undefined);
+  }
+
+  /** Whether a majority said yes; `undefined` if one still might have. */
+  get verdict(): boolean | undefined {
+    const { majority, sessions } = this.members;
+    return this.yes >= majority || (this.no > sessions.length - majority ? false : undefined);
+  }
+
+  private count(index: number, result: T | StoreError): void {
+    const { question, members } = this;
+    const { majority, sessions } = members;
+    members.open[index]--;
+    if (!question) return;
+    if (result instanceof StoreError) {
+      if (++this.failed > sessions.length - majority) this.error = result;
+    } else {
+      const vote = question.vote(result);
+      this.results[index] = result;
+      this.answered++;
+      if (vote) this.yes++;
+      else if (vote === false) this.no++;
+    }
+    if (this.error || this.yes >= majority || this.answered + this.failed === sessions.length) this.close();
+    else if (this.answered >= majority && !(question.patient && this.verdict === undefined)) {
+      this.grace ??= later(GRACE, () => setImmediate(() => this.close()));
+    }
+  }
+
+  private close(): void {
+    const { question } = this;
+    if (!question) return;
+    // A slow member's callback keeps this ballot, but not the caller.
+    this.question = undefined;
+    this.members.undecided--;
+    clearTimeout(this.grace);
+    question.report(this);
+  }
 }

@@ -1,3 +1,4 @@
+import { now } from '../../runtime/clock.js';
 import {
   StoreError,
   type Claim,
@@ -8,84 +9,83 @@ import {
   type Rewrite,
   type Share,
 } from '../lock-store.js';
-import { now } from '../../runtime/clock.js';
-import { ballot, majorityOf, type Tally } from './ballot.js';
+import { Ballot, Members, type Question } from './ballot.js';
 
 const ignore = () => undefined;
 
 /** Redlock: a lock is held while a majority of independent servers hold it. */
 export class QuorumSession implements LockSession {
-  private readonly majority: number;
+  private readonly members: Members;
 
-  constructor(private readonly members: readonly LockSession[]) {
-    this.majority = majorityOf(members);
+  constructor(sessions: readonly LockSession[]) {
+    this.members = new Members(sessions);
   }
 
   claim(claim: Claim, done: Done<ClaimResult>): void {
-    // Each member stamps a copy, since the lease counts from the earliest send.
+    // The members stamp a copy, since the lease counts from before the earliest send.
+    const copy = copyOf(claim, claim.id);
     claim.sentAt = now();
-    ballot<LockSession, ClaimResult>(
-      this.members,
-      {
-        ask: (member, answer) => member.claim({ ...claim }, answer),
-        vote: (result) => claim.id === 0 || result.type === 'granted',
-      },
-      (tally) => {
-        if (tally.error) return done(tally.error);
-        if (claim.id === 0 || tally.yes < this.majority) return done(this.refusal(claim, tally));
-        const tokens = answers(tally).flatMap((result) => (result.type === 'granted' ? [result.token] : []));
-        this.agree(claim, tokens, (token) => {
+    this.vote<ClaimResult>({
+      ask: (member, answer) => member.claim(copy, answer),
+      vote: (result) => claim.id === 0 || result.type === 'granted',
+      report: (ballot) => {
+        if (ballot.error) return done(ballot.error);
+        if (claim.id === 0 || !ballot.verdict) return done(this.refusal(claim, ballot));
+        const tokens = ballot.results.map((result) => (result?.type === 'granted' ? result.token : 0));
+        this.agree(copy, tokens, (token) => {
           if (token instanceof StoreError) done(token);
           else done(token ? { type: 'granted', token, passes: 0 } : undecided());
         });
       },
-    );
+    });
   }
 
   release(share: Share, undo: boolean, done: Done<boolean | undefined>): void {
-    ballot<LockSession, boolean | undefined>(
-      this.members,
-      { ask: (member, answer) => member.release(share, undo, answer), vote: (result) => result },
-      (tally) => done(tally.error ?? this.verdict(tally)),
-    );
+    this.vote<boolean | undefined>({
+      ask: (member, answer) => member.release(share, undo, answer),
+      vote: (result) => result,
+      report: (ballot) => done(ballot.error ?? ballot.verdict),
+    });
   }
 
   renew(share: Share, lease: number, done: Done<boolean>): void {
-    ballot<LockSession, boolean>(
-      this.members,
-      { ask: (member, answer) => member.renew(share, lease, answer), vote: Boolean, patient: true },
-      (tally) => done(tally.error ?? this.verdict(tally) ?? undecided()),
-    );
+    this.vote<boolean>({
+      ask: (member, answer) => member.renew(share, lease, answer),
+      vote: Boolean,
+      patient: true,
+      report: (ballot) => done(ballot.error ?? ballot.verdict ?? undecided()),
+    });
   }
 
   rewrite(share: Share, change: Rewrite, done: Done<number>): void {
-    ballot<LockSession, number>(
-      this.members,
-      { ask: (member, answer) => member.rewrite(share, change, answer), vote: Boolean, patient: true },
-      (tally) => {
-        const held = tally.error ?? this.verdict(tally) ?? undecided();
-        if (held !== true) return done(held || 0);
-        const tokens = answers(tally).filter(Boolean);
-        if (change.token !== 'new') return done(Math.max(...tokens));
-        this.agree({ ...share, id: change.id ?? share.id }, tokens, done);
+    this.vote<number>({
+      ask: (member, answer) => member.rewrite(share, change, answer),
+      vote: Boolean,
+      patient: true,
+      report: (ballot) => {
+        const held = ballot.error ?? ballot.verdict ?? undecided();
+        if (held !== true) done(held || 0);
+        else if (change.token === 'new')
+          this.agree({ ...share, id: change.id ?? share.id }, ballot.answers, done);
+        else done(change.token ?? Math.max(...ballot.answers));
       },
-    );
+    });
   }
 
   inspect(key: string, done: Done<LockInfo | null>): void {
-    ballot<LockSession, LockInfo | null>(
-      this.members,
-      { ask: (member, answer) => member.inspect(key, answer), vote: ignore },
-      (tally) => done(tally.error ?? this.merge(answers(tally))),
-    );
+    this.vote<LockInfo | null>({
+      ask: (member, answer) => member.inspect(key, answer),
+      vote: ignore,
+      report: (ballot) => done(ballot.error ?? this.merge(ballot.answers)),
+    });
   }
 
   forceRelease(key: string, holderId: string | undefined, done: Done<boolean>): void {
-    ballot<LockSession, boolean>(
-      this.members,
-      { ask: (member, answer) => member.forceRelease(key, holderId, answer), vote: Boolean },
-      (tally) => done(tally.error ?? tally.yes > 0),
-    );
+    this.vote<boolean>({
+      ask: (member, answer) => member.forceRelease(key, holderId, answer),
+      vote: Boolean,
+      report: (ballot) => done(ballot.error ?? ballot.yes > 0),
+    });
   }
 
   /** Any majority has every lock on at least one of its members. */
@@ -98,56 +98,52 @@ export class QuorumSession implements LockSession {
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.members.map((member) => member.close()));
+    await Promise.all(this.members.sessions.map((member) => member.close()));
+  }
+
+  private vote<T>(question: Question<T>): void {
+    new Ballot(this.members, question);
   }
 
   private reachable(): Promise<LockSession[]> {
     return new Promise((resolve, reject) =>
-      ballot<LockSession, LockSession>(
-        this.members,
-        { ask: (member, answer) => void member.ping().then(() => answer(member), answer), vote: () => true },
-        (tally) => (tally.error ? reject(tally.error) : resolve(answers(tally))),
-      ),
+      this.vote<LockSession>({
+        ask: (member, answer) => void member.ping().then(() => answer(member), answer),
+        vote: () => true,
+        report: (ballot) => (ballot.error ? reject(ballot.error) : resolve(ballot.answers)),
+      }),
     );
   }
 
-  private verdict({ yes, no }: Tally<unknown>): boolean | undefined {
-    return yes >= this.majority || (no > this.members.length - this.majority ? false : undefined);
-  }
-
-  /** The next holder's majority shares a member with ours, so it draws a larger token once they all know this one. */
+  /**
+   * The next holder's majority shares a member with ours, so it draws a larger token once ours all know
+   * this one. A 0 among `tokens` is a member that drew none.
+   */
   private agree(share: Share, tokens: number[], done: Done<number>): void {
     const token = Math.max(...tokens);
-    if (tokens.every((each) => each === token)) done(token);
+    if (tokens.every((each) => each === token || each === 0)) done(token);
     else this.rewrite(share, { token }, done);
   }
 
   /** Gives back a minority of grants, and takes the waiter's place on those members too. */
-  private refusal(claim: Claim, tally: Tally<ClaimResult>): ClaimResult {
-    this.members.forEach((member, index) => {
-      const result = tally.results[index];
-      if (claim.id === 0 || (result && !(result instanceof StoreError) && result.type !== 'granted')) return;
+  private refusal(claim: Claim, { results, answers, yes }: Ballot<ClaimResult>): ClaimResult {
+    const { sessions, majority } = this.members;
+    sessions.forEach((member, index) => {
+      if (claim.id === 0 || (results[index]?.type ?? 'granted') !== 'granted') return;
       member.release(claim, true, ignore);
-      if (claim.waiters > 0) member.claim({ ...claim, id: 0 }, ignore);
+      if (claim.waiters > 0) member.claim(copyOf(claim, 0), ignore);
     });
-    const results = answers(tally);
-    const conflict = results.find((result) => result.type === 'conflict');
-    const delays = results
+    const conflict = answers.find((result) => result.type === 'conflict');
+    const delays = answers
       .map((result) => (result.type === 'refused' ? result.retryIn : 0))
       .sort((a, b) => a - b);
-    return (
-      conflict ?? {
-        type: 'refused',
-        retryIn: delays[this.majority - 1],
-        split: claim.id !== 0 && tally.yes > 0,
-      }
-    );
+    return conflict ?? { type: 'refused', retryIn: delays[majority - 1], split: claim.id !== 0 && yes > 0 };
   }
 
   /** A holder counts unless so many members deny it that it cannot have a majority. */
   private merge(infos: (LockInfo | null)[]): LockInfo | null {
     const found = infos.filter((info) => info !== null).sort((a, b) => b.ttl - a.ttl);
-    const needed = this.majority - (this.members.length - infos.length);
+    const needed = this.members.majority - (this.members.sessions.length - infos.length);
     const votes = new Map<string, number>();
     const holders = found
       .flatMap((info) => info.holders)
@@ -157,8 +153,9 @@ export class QuorumSession implements LockSession {
   }
 }
 
-function answers<T>({ results }: Tally<T>): T[] {
-  return results.filter((result): result is T => result !== undefined && !(result instanceof StoreError));
+/** No member reserves tokens for passing: the one that the quorum agrees on may lie beyond them. */
+function copyOf({ key, terms, arrivedAt, waiters, contended, inTurn }: Claim, id: number): Claim {
+  return { key, id, terms, arrivedAt, waiters, contended, passable: false, inTurn, sentAt: undefined };
 }
 
 function undecided(): StoreError {

@@ -1,4 +1,4 @@
-import { RenewOperation, type Operation } from './operations.js';
+import { Code, RenewOperation, type Operation } from './operations.js';
 import { slotOf, tagOf } from './slots.js';
 
 /** `proxied` is a clustered server behind one address. */
@@ -30,13 +30,10 @@ export class Encoder {
     const values = this.header.slice();
     values.push(Math.round(sentAt * 1000));
     for (const operation of operations) {
-      values.push(
-        operation.code,
-        operation.key,
-        this.tag(operation),
-        `${operation.id}`,
-        operation.argument(sentAt),
-      );
+      const argument = operation.argument(sentAt);
+      values.push(operation.code, operation.key, `${operation.id}`);
+      if (this.layout !== 'single') values.push(this.tag(operation));
+      if (operation.code >= Code.PlainToken) values.push(argument);
     }
     return JSON.stringify(values);
   }

@@ -14,7 +14,10 @@ import {
 /** As numbered in lua/operations.lua. */
 export enum Code {
   PlainClaim = 1,
+  PlainTry,
   PlainRelease,
+  /** From here on, an operation has an argument. */
+  PlainToken,
   Claim,
   Release,
   Renew,
@@ -75,11 +78,9 @@ export class ClaimOperation extends Step<ClaimResult> {
   constructor(
     readonly claim: Claim,
     done: Done<ClaimResult>,
-    /** Its arrival has to be the same on several servers. */
-    private readonly exactArrival: boolean,
   ) {
     const plain = claim.id !== 0 && !claim.contended && isPlain(claim.terms);
-    super(plain ? Code.PlainClaim : Code.Claim, claim.key, claim.id, done);
+    super(plain ? (claim.waiters ? Code.PlainClaim : Code.PlainTry) : Code.Claim, claim.key, claim.id, done);
   }
 
   override get needsReplicas(): boolean {
@@ -87,13 +88,12 @@ export class ClaimOperation extends Step<ClaimResult> {
   }
 
   argument(sentAt: number): unknown {
-    const { terms, waiters, arrivedAt, contended, inTurn } = this.claim;
     this.claim.sentAt = sentAt;
-    if (this.code === Code.PlainClaim && !terms.fair && !this.exactArrival) return waiters;
-    const { permits, lease, minHold, fair } = terms;
+    if (this.code !== Code.Claim) return undefined;
+    const { terms, waiters, arrivedAt, passable, inTurn } = this.claim;
+    const { permits, lease, minHold } = terms;
     const arrived = Math.round(arrivedAt * 1000);
-    const pass = contended && !fair && !this.exactArrival && isPlain(terms);
-    return { mode: terms.mode[0], permits, lease, minHold, fair, arrived, waiters, pass, inTurn };
+    return { mode: terms.mode[0], permits, lease, minHold, arrived, waiters, passable, inTurn };
   }
 
   protected override wrote(reply: Reply): boolean {
@@ -160,7 +160,10 @@ export class RewriteOperation extends Step<number> {
     private readonly change: Rewrite,
     done: Done<number>,
   ) {
-    super(Code.Rewrite, share.key, share.id, done);
+    const { id, token, lease, minHold } = change;
+    const onlyToken = typeof token === 'number' && id === undefined && lease === undefined && !minHold;
+    const plain = onlyToken && typeof share.id === 'number' && isPlain(share.terms);
+    super(plain ? Code.PlainToken : Code.Rewrite, share.key, share.id, done);
   }
 
   override get needsReplicas(): boolean {
@@ -168,7 +171,8 @@ export class RewriteOperation extends Step<number> {
   }
 
   argument(): unknown {
-    return { ...this.change, id: this.change.id?.toString() };
+    const { id, token, lease, minHold } = this.change;
+    return this.code === Code.PlainToken ? token : { id: id?.toString(), token, lease, minHold };
   }
 
   protected read(reply: Reply): number {

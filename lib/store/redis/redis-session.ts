@@ -63,14 +63,10 @@ export class RedisSession implements LockSession {
   }
 
   claim(claim: Claim, done: Done<ClaimResult>): void {
-    const operation: ClaimOperation = new ClaimOperation(
-      claim,
-      (result) => {
-        if (operation.heldByRedisson || this.followed.size > 0) this.follow(claim, operation.heldByRedisson);
-        done(result);
-      },
-      this.options.inQuorum,
-    );
+    const operation: ClaimOperation = new ClaimOperation(claim, (result) => {
+      if (operation.heldByRedisson || this.followed.size > 0) this.follow(claim, operation.heldByRedisson);
+      done(result);
+    });
     this.topology.submit(operation);
   }
 

@@ -1,85 +1,75 @@
 -- Runs a batch of operations. Each may safely run twice, and one that fails harms no other.
 --
 -- KEYS     the keys that the server routes and checks by; all names are made again from ARGV
--- ARGV[1]  JSON: prefix, owner, pid, lease, layout, clock offset (or false), time of sending,
---          then five values per operation: code, key, slot tag, holder, argument
+-- ARGV[1]  JSON: prefix, owner, pid, lease, layout, clock offset (or false), time of sending, and then
+--          for each operation: code, key, holder, slot tag (if sharded), argument (from PLAIN_TOKEN on)
 -- result   one reply per operation (see operations.lua); a string is an error
 --
--- This file holds the two operations that a free, plain lock needs. The rest is only set up on demand.
+-- This file holds what a plain lock needs while nobody waits for it. The rest is only set up on demand.
 
 local input = cjson.decode(ARGV[1])
 local prefix, owner, pid, renewed_lease, layout = input[1], input[2], input[3], input[4], input[5]
-local HEADER, STRIDE = 7, 5
-local PLAIN_CLAIM, PLAIN_RELEASE = 1, 2
-local call, format = redis.call, string.format
-local stem = owner .. ':'
+local PLAIN_CLAIM, PLAIN_TRY, PLAIN_RELEASE, PLAIN_TOKEN = 1, 2, 3, 4
+local call, try, format, find, type = redis.call, redis.pcall, string.format, string.find, type
+local sharded, stem = layout ~= 'single', owner .. ':'
 -- No UTF-8 text has this byte, so no user's key can collide with ours.
 local own = prefix .. '\255'
 
-local clock
+local clock, clock_text
 local function micros()
   if not clock then
     local time = call('TIME')
-    clock = time[1] * 1000000 + time[2]
+    clock, clock_text = time[1] * 1000000 + time[2], format('%s%06d', time[1], time[2])
   end
   return clock
 end
 
--- A hash command that takes a key of another type for an empty hash.
-local function on_hash(...)
-  local reply = redis.pcall(...)
+-- For the reply to a hash command: a key of another type counts as an empty hash.
+local function unless_foreign(reply)
   if type(reply) ~= 'table' or not reply.err then return reply end
-  if not string.find(reply.err, 'WRONGTYPE', 1, true) then error(reply) end
+  if not find(reply.err, 'WRONGTYPE', 1, true) then error(reply) end
 end
 
-local function holder_value(mode, permits, token, since, keep_until, holder_pid)
-  return format('nrl1 %s %d %.0f %.0f %.0f %s', mode, permits, token, since, keep_until, holder_pid)
-end
-
+-- Raises a counter to at least `token`, and returns what it was. Writing first saves a command.
 local counters = {}
-local function last_token(tag)
-  return counters[tag] or tonumber(call('GET', own .. tag .. 't')) or 0
-end
-
-local function set_last_token(tag, token)
-  call('SET', own .. tag .. 't', token)
-  counters[tag] = token
+local function raise_counter(tag, token)
+  local last, name = counters[tag], own .. tag .. 't'
+  if not last then
+    last = tonumber(call('SET', name, token == clock and clock_text or token, 'GET')) or 0
+    if last > token then call('SET', name, last) end
+  elseif last < token then
+    call('SET', name, token)
+  end
+  counters[tag] = math.max(last, token)
+  return last
 end
 
 -- The clock keeps tokens growing when the counter is lost, and the counter when the clock goes back.
 local function new_token(tag)
-  local token = math.max(last_token(tag) + 1, micros())
-  set_last_token(tag, token)
-  return token
+  local last = raise_counter(tag, micros())
+  if last >= clock then raise_counter(tag, last + 1) end
+  return counters[tag]
 end
 
--- Tokens only have to grow per key, so the free keys of a batch share one. Every claim draws it:
--- the write makes a full or read-only server answer with its error, never with "busy".
-local batch_tokens, batch_values = {}, {}
-local function batch_token(tag)
-  local token = batch_tokens[tag]
-  if not token then
-    token = new_token(tag)
-    batch_tokens[tag] = token
-    batch_values[token] = batch_values[token] or holder_value('w', 1, token, math.floor(clock / 1000), 0, pid)
-  end
-  return token
+-- A holder's value: format, mode, permits, token, time of the grant, end of minHold, pid.
+local plain_values = {}
+local function plain_value(token)
+  local text = token == micros() and clock_text or format('%.0f', token)
+  plain_values[token] = 'nrl1 w 1 ' .. text .. ' ' .. string.sub(clock_text, 1, -4) .. ' 0 ' .. pid
+  return plain_values[token]
 end
 
 -- Tells Redisson's waiters that the key is free, and returns whether there are any.
 local function announce(name)
-  local channel = string.find(name, '{', 1, true) and 'redisson_lock__channel:' .. name
+  local channel = find(name, '{', 1, true) and 'redisson_lock__channel:' .. name
     or 'redisson_lock__channel:{' .. name .. '}'
-  local sharded = layout ~= 'single' and redis.REDIS_VERSION_NUM
-  local heard = sharded and redis.pcall('SPUBLISH', channel, '0')
-  if not sharded or layout == 'proxied' then
-    local also = redis.pcall('PUBLISH', channel, '0')
-    if type(also) == 'number' and also > 0 then return true end
-  end
-  return type(heard) == 'number' and heard > 0
+  local by_slot = sharded and redis.REDIS_VERSION_NUM and try('SPUBLISH', channel, '0')
+  local by_all = (not by_slot or layout == 'proxied') and try('PUBLISH', channel, '0')
+  return type(by_all) == 'number' and by_all > 0 or type(by_slot) == 'number' and by_slot > 0
 end
 
-local replies, opened, general = {}, {}, nil
+-- Tokens only have to grow per key, so the free keys of a batch share one.
+local batch_tokens, replies, opened, general = {}, {}, {}, nil
 
 local function load_general()
   --@include holders.lua
@@ -87,23 +77,32 @@ local function load_general()
   --@include operations.lua
 end
 
-local function run(index, code, key, tag, id, argument)
+local function run(index, code, key, id, tag, argument)
   local name, freed, heard = prefix .. key, nil, nil
-  if code == PLAIN_CLAIM and not opened[key] then
-    local token = batch_token(tag)
+  if code == PLAIN_RELEASE and not opened[key] then
+    local queued = call('EXISTS', own .. tag .. 'q' .. key) == 1
+    local removed = try('HDEL', name, stem .. id)
+    freed = removed == 1 or unless_foreign(removed) == 1
+    heard = freed and announce(name)
+    if freed and not heard and not queued then return 1 end
+  elseif code <= PLAIN_TRY and not opened[key] then
+    local token = batch_tokens[tag] or new_token(tag)
+    batch_tokens[tag] = token
     if call('EXISTS', name, own .. tag .. 'q' .. key) == 0 then
-      call('HSET', name, stem .. id, batch_values[token])
+      call('HSET', name, stem .. id, plain_values[token] or plain_value(token))
       call('PEXPIRE', name, renewed_lease)
       return token
     end
-  elseif code == PLAIN_RELEASE and not opened[key] then
-    local queued = call('EXISTS', own .. tag .. 'q' .. key) == 1
-    freed = on_hash('HDEL', name, stem .. id) == 1
-    heard = freed and announce(name)
-    if freed and not heard and not queued then return 1 end
+  elseif code == PLAIN_TOKEN then
+    local field = stem .. id
+    if unless_foreign(try('HEXISTS', name, field)) ~= 1 then return 0 end
+    call('HSET', name, field, plain_values[argument] or plain_value(argument))
+    if (counters[tag] or 0) < argument then raise_counter(tag, argument) end
+    batch_tokens[tag] = nil
+    return argument
   end
   general = general or load_general()
-  return general.run(index, code, key, tag, id, argument, freed, heard)
+  return general.run(index, code, key, id, tag, argument, freed, heard)
 end
 
 -- An operation on an opened lock may have written before it failed.
@@ -111,16 +110,20 @@ local function describe(failure, key)
   return (type(failure) == 'table' and failure.err or tostring(failure)) .. (opened[key] and ' (partly run)' or '')
 end
 
-for index = 1, (#input - HEADER) / STRIDE do
-  local at = HEADER + (index - 1) * STRIDE
-  local ok, reply = pcall(run, index, input[at + 1], input[at + 2], input[at + 3], input[at + 4], input[at + 5])
-  replies[index] = ok and reply or describe(reply, input[at + 2])
+local at, index, last, pcall = 8, 0, #input, pcall
+while at <= last do
+  local code, key, id, tag, argument = input[at], input[at + 1], input[at + 2], '', nil
+  at, index = at + 3, index + 1
+  if sharded then tag, at = input[at], at + 1 end
+  if code >= PLAIN_TOKEN then argument, at = input[at], at + 1 end
+  local ok, reply = pcall(run, index, code, key, id, tag, argument)
+  replies[index] = ok and reply or describe(reply, key)
 end
 
 for _, lock in pairs(opened) do
   local ok, failure = pcall(general.close, lock)
   if not ok then
-    for _, index in ipairs(lock.operations) do replies[index] = describe(failure, lock.key) end
+    for _, failed in ipairs(lock.operations) do replies[failed] = describe(failure, lock.key) end
   end
 end
 

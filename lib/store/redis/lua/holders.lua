@@ -6,6 +6,10 @@
 local ms = math.floor(micros() / 1000)
 local RECHECK_FOREIGN, PRUNE_LIMIT = 1000, 100
 
+local function on_hash(...)
+  return unless_foreign(try(...))
+end
+
 -- nil for another library's value.
 local function parse_holder(value)
   local mode, permits, token, since, keep_until, holder_pid =
@@ -45,7 +49,8 @@ local function set_expiry(lock, field, holder, expiry)
 end
 
 local function write_holder(lock, field, holder, expiry)
-  local value = holder_value(holder.mode, holder.permits, holder.token, holder.since, holder.keep_until, holder.pid)
+  local value = format('nrl1 %s %d %.0f %.0f %.0f %s',
+    holder.mode, holder.permits, holder.token, holder.since, holder.keep_until, holder.pid)
   local added = call('HSET', lock.name, field, value)
   set_expiry(lock, field, holder, expiry)
   local state = lock.held

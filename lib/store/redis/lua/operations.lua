@@ -17,9 +17,9 @@ local function grant(lock, field, claim)
   if is_shared(claim) and held(lock).count == 0 then call('DEL', lock.expiries) end
   local token, passes = new_token(lock.tag), 0
   -- Tokens for passing are reserved only while that keeps the counter within reach of the clock.
-  if claim.pass and token - micros() < MAX_LEAD then
+  if claim.passable and token - micros() < MAX_LEAD then
     passes = PASSES
-    set_last_token(lock.tag, token + passes)
+    raise_counter(lock.tag, token + passes)
   end
   local holder = {
     mode = claim.mode, permits = claim.permits, token = token, since = ms,
@@ -31,10 +31,6 @@ end
 
 -- Replies { GRANTED, token, passes }, { REFUSED, retry in, held by Redisson } or { CONFLICT, permits }.
 local function claim(lock, field, terms)
-  if type(terms) == 'number' then
-    terms = { mode = 'w', permits = 1, lease = 0, minHold = 0, arrived = sent_at, waiters = terms }
-  end
-  batch_token(lock.tag)
   local state = held(lock)
   local mine = field and state.count > 0 and find_holder(lock, field)
   if mine then
@@ -49,7 +45,7 @@ local function claim(lock, field, terms)
   local offset = input[6] or math.min(micros() - sent_at, previous and previous.offset or math.huge)
   local entry = {
     owner = owner, arrival = terms.arrived + offset, offset = offset, mode = terms.mode,
-    permits = terms.permits, fair = terms.fair, waiters = terms.waiters, due = math.huge,
+    permits = terms.permits, waiters = terms.waiters, due = math.huge,
   }
   lock.previous = entry
   if field and state.count > 0 and state.mode == 'w' and terms.mode == 'w' and state.permits ~= terms.permits then
@@ -62,6 +58,9 @@ local function claim(lock, field, terms)
   if terms.waiters > 0 then
     add_entry(lock, entry)
     lock.entry, lock.answer = entry, refusal
+  elseif field then
+    -- Only a write makes a full or read-only server answer with its error instead of "busy".
+    raise_counter(lock.tag, micros())
   end
   if field or terms.waiters > 0 then lock.refusal = refusal end
   return refusal
@@ -103,7 +102,7 @@ local function rewrite(lock, field, change)
   if not holder then return 0 end
   if type(change.token) == 'number' then
     holder.token = change.token
-    set_last_token(lock.tag, math.max(last_token(lock.tag), change.token))
+    raise_counter(lock.tag, change.token)
   elseif change.token and first_time then
     holder.token, holder.since, holder.pid = new_token(lock.tag), ms, pid
   end
@@ -144,11 +143,17 @@ local function force_release(lock, _, only)
   return 1
 end
 
-local by_code = { claim, release, claim, release, renew, rewrite, inspect, force_release }
+local function plain_claim(waiters)
+  return function(lock, field)
+    return claim(lock, field, { mode = 'w', permits = 1, lease = 0, minHold = 0, arrived = sent_at, waiters = waiters })
+  end
+end
+
+local by_code = { plain_claim(1), plain_claim(0), release, false, claim, release, renew, rewrite, inspect, force_release }
 
 return {
   -- `freed` and `heard` carry on from a plain release that found somebody waiting.
-  run = function(index, code, key, tag, id, argument, freed, heard)
+  run = function(index, code, key, id, tag, argument, freed, heard)
     local lock = opened[key] or {
       key = key, tag = tag, name = prefix .. key, operations = {},
       queue_key = own .. tag .. 'q' .. key, expiries = own .. tag .. 'e' .. key,

@@ -55,12 +55,12 @@ end
 local function fits(room, entry)
   if room.count == 0 then return true end
   if room.mode ~= entry.mode or room.permits ~= entry.permits then return false end
-  -- A process ahead may have more early waiters than its one entry shows.
-  return entry.mode == 'r' or room.count < entry.permits and not (entry.fair and room.promised)
+  return entry.mode == 'r' or room.count < entry.permits
 end
 
+-- A process's further waiters go before a later process.
 local function admit(room, entry)
-  room.count, room.mode, room.permits, room.promised = room.count + 1, entry.mode, entry.permits, true
+  room.count, room.mode, room.permits = room.count + math.max(entry.waiters, 1), entry.mode, entry.permits
 end
 
 local function may_enter(lock, entry, in_turn)
