@@ -1,3 +1,4 @@
+import { isObservable } from 'rxjs';
 import { LockBusyError, LockLostError } from '../errors.js';
 import { briefly } from '../runtime/detach.js';
 import type { Context } from './context.js';
@@ -25,6 +26,7 @@ export async function guard<T>(context: Context, request: Request, work: Work<T>
     // Other callers' work may have run since the grant.
     lock.assertHeld();
     result = await (hold.isLimited ? untilMaxHold(hold, work) : context.chain.run(hold, work));
+    refuseObservable(result);
   } catch (error) {
     await lock.release();
     throw error;
@@ -33,6 +35,15 @@ export async function guard<T>(context: Context, request: Request, work: Work<T>
   const error = hold.error ?? new LockLostError(lock.key, 'taken');
   error.result = result;
   throw error;
+}
+
+export function refuseObservable(result: unknown): void {
+  if (!isObservable(result)) return;
+  throw new TypeError(
+    'Guarded work gave an Observable, which would run after the release. Await it with lastValueFrom, or ' +
+      'declare the return type of the @WithLock method as Observable<T> (outside any promise, and not ' +
+      'through "import type")',
+  );
 }
 
 /** Rejects at `maxHold` even if the work hangs. The work stays a user of the hold, so its nested calls reject. */
