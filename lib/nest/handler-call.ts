@@ -1,38 +1,22 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ExecutionContext } from '@nestjs/common';
+import { currentHold, currentScope, runInScope, type Scope } from '../engine/call-chain.js';
+import type { Hold } from '../engine/hold.js';
 import type { LockEngine } from '../engine/lock-engine.js';
-import type { Lock } from '../engine/lock.interface.js';
 import { LockError, LockKeyError } from '../errors.js';
 import type { LockPlan } from '../options/lock-options.interface.js';
 import { onDisconnect } from './disconnect.js';
 import type { GuardedMethod } from './guarded-method.js';
-
-export type Work = (lock: Lock) => unknown;
-
-interface Guard {
-  readonly engine: LockEngine;
-  readonly method: GuardedMethod;
-  readonly plan: LockPlan;
-}
-
-/** A lock that outlasts the handler's return. */
-interface Kept {
-  readonly method: GuardedMethod;
-  readonly lock: Lock;
-  letGo(): void;
-  released(): Promise<unknown>;
-}
-
-const current = new AsyncLocalStorage<HandlerCall>();
+import { KeptHold, type Work } from './kept-hold.js';
 
 /**
  * One request to a guarded handler. The handler takes its lock itself, after the pipes; this keeps that
  * lock until the interceptors inside `LockInterceptor` have ended too.
  */
-export class HandlerCall {
+export class HandlerCall implements Scope {
+  readonly shared = new Set<Hold>();
+  /** An abandoned request has failed or lost its listener, so its handler must not start any more. */
   private state: 'open' | 'answered' | 'abandoned' = 'open';
-  private readonly holds: Kept[] = [];
-  private running = 0;
+  private readonly holds: { method: GuardedMethod; kept: KeptHold; released: Promise<unknown> }[] = [];
   private waiting: AbortController | undefined;
   private unwatch: (() => void) | undefined;
 
@@ -41,20 +25,20 @@ export class HandlerCall {
     private readonly methods: readonly GuardedMethod[],
   ) {}
 
-  /** The request that is calling `method` as its handler. Any other call of it, a recursive one too, has none. */
-  static of(method: GuardedMethod, engine: LockEngine): HandlerCall | undefined {
-    const call = current.getStore();
-    if (
-      !call?.methods.includes(method) ||
-      call.holds.some((hold) => hold.method === method && engine.isHeld(hold.lock.key))
-    ) {
-      return undefined;
-    }
-    return call.state === 'open' || !call.hasStarted ? call : undefined;
+  /** The request that is calling `method` as its handler. Any other call, a recursive one too, has none. */
+  static of(method: GuardedMethod): HandlerCall | undefined {
+    const call = currentScope();
+    if (!(call instanceof HandlerCall) || !call.methods.includes(method)) return undefined;
+    if (!call.hasStarted) return call;
+    const isRecursive = call.holds.some(
+      ({ method: other, kept: { hold } }) => other === method && hold.context.chain.includes(hold),
+    );
+    return call.state === 'open' && !isRecursive ? call : undefined;
   }
 
   static isInside(context: ExecutionContext): boolean {
-    return current.getStore()?.context === context;
+    const call = currentScope();
+    return call instanceof HandlerCall && call.context === context;
   }
 
   get hasStarted(): boolean {
@@ -62,30 +46,32 @@ export class HandlerCall {
   }
 
   enter<T>(chain: () => T): T {
-    return current.run(this, chain);
+    return runInScope(this, chain);
   }
 
-  run({ engine, method, plan }: Guard, args: unknown[], work: Work): Promise<unknown> {
+  run(
+    engine: LockEngine,
+    method: GuardedMethod,
+    plan: LockPlan,
+    args: unknown[],
+    work: Work,
+  ): Promise<unknown> {
     const keys = keysOfRequest(method, args);
-    // Each attempt is a nested call: a retry re-enters, and takes its turn after one that is still running.
-    const attempt = () => {
-      this.running++;
-      return engine
-        .run(keys, work, plan.reentrant ? plan : { ...plan, reentrant: true })
-        .finally(() => this.running--);
-    };
-    const kept = this.holds.find((hold) => hold.method === method && sameKeys(hold.lock.keys, keys));
-    if (kept) return kept.lock.run(attempt);
+    const earlier = this.holds.find(
+      (one) => one.method === method && sameKeys(one.kept.hold.lock.keys, keys),
+    );
+    if (earlier) return earlier.kept.retry(work);
 
     return new Promise((resolve, reject) => {
-      const keep = (lock: Lock) =>
-        new Promise<void>((letGo) => {
-          if (this.state === 'abandoned' && !this.hasStarted) throw clientLeft();
-          this.holds.push({ method, lock, letGo, released: () => released });
-          attempt().then(resolve, reject);
-          if (this.state !== 'open') letGo();
-        });
-      const released: Promise<unknown> = engine.run(keys, keep, plan, () => this.cancelSignal());
+      const keep = () => {
+        if (this.state === 'abandoned' && !this.hasStarted) throw requestEnded();
+        const kept = new KeptHold(currentHold()!, this.shared);
+        this.holds.push({ method, kept, released });
+        kept.attempt(work).then(resolve, reject);
+        if (this.state !== 'open') kept.letGo();
+        return kept.done;
+      };
+      const released = engine.run(keys, keep, plan, () => this.cancelSignal());
       released.then(resolve, reject);
     });
   }
@@ -93,18 +79,19 @@ export class HandlerCall {
   /** The chain has ended. Settles after the release, or at once if the handler outlasts the chain. */
   end(state: 'answered' | 'abandoned'): Promise<unknown> {
     this.state = state;
-    if (state === 'abandoned') this.waiting?.abort(clientLeft());
+    if (state === 'abandoned') this.waiting?.abort(requestEnded());
     this.unwatch?.();
     // Whatever the handler started inherits this object, and must not keep the request alive through it.
     this.context = undefined;
-    for (const { letGo } of this.holds) letGo();
-    return Promise.all(this.running === 0 ? this.holds.map((hold) => hold.released()) : []);
+    for (const { kept } of this.holds) kept.letGo();
+    const releases = this.holds.filter(({ kept }) => !kept.isRunning).map(({ released }) => released);
+    return releases.length === 1 ? releases[0] : Promise.all(releases);
   }
 
   private cancelSignal(): AbortSignal {
     if (!this.waiting) {
       const waiting = (this.waiting = new AbortController());
-      const cancel = () => waiting.abort(clientLeft());
+      const cancel = () => waiting.abort(requestEnded());
       if (this.state === 'abandoned') cancel();
       else if (this.context) this.unwatch = onDisconnect(this.context, cancel);
     }
@@ -124,6 +111,6 @@ function sameKeys(held: readonly string[], keys: string[]): boolean {
   return held.length === keys.length && held.every((key, index) => key === keys[index]);
 }
 
-function clientLeft(): LockError {
+function requestEnded(): LockError {
   return new LockError('The request ended before it had its lock', '', { status: 499 });
 }

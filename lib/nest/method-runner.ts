@@ -1,12 +1,13 @@
 import { Injectable } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { defer, isObservable, mergeMap, type Observable } from 'rxjs';
+import { defer, mergeMap, type Observable } from 'rxjs';
 import type { LockEngine } from '../engine/lock-engine.js';
 import type { LockPlan } from '../options/lock-options.interface.js';
 import type { Settings } from '../options/module-options.interface.js';
 import { classesOf, forEachBuiltElsewhere } from './discovery.js';
 import { type GuardedMethod, guardedMethodsOf } from './guarded-method.js';
-import { HandlerCall, type Work } from './handler-call.js';
+import { HandlerCall } from './handler-call.js';
+import type { Work } from './kept-hold.js';
 import { attachInterceptor } from './lock.interceptor.js';
 import { lockedObservable } from './locked-observable.js';
 
@@ -55,7 +56,7 @@ export class MethodRunner {
 
   call(method: GuardedMethod, args: unknown[], work: Work): Promise<unknown> {
     if (!this.#engine) return this.#started(method).then(() => this.call(method, args, work));
-    return this.#run(method, args, work).then(refuseObservable(method));
+    return this.#run(method, args, work);
   }
 
   observe(method: GuardedMethod, args: unknown[], work: () => unknown): Observable<unknown> {
@@ -67,8 +68,8 @@ export class MethodRunner {
     const engine = this.#engine!;
     try {
       const plan = this.#plan(method, engine.settings);
-      const request = method.isHandler ? HandlerCall.of(method, engine) : undefined;
-      if (request) return request.run({ engine, method, plan }, args, work);
+      const request = method.isHandler ? HandlerCall.of(method) : undefined;
+      if (request) return request.run(engine, method, plan, args, work);
       return engine.run(method.keysOf(args), work, plan, cancel);
     } catch (error) {
       return Promise.reject(error);
@@ -98,14 +99,4 @@ export class MethodRunner {
     if (bound instanceof MethodRunner && !bound.#closed) return;
     Reflect.defineProperty(instance as object, RUNNER, { value: this, configurable: true, writable: true });
   }
-}
-
-function refuseObservable(method: GuardedMethod) {
-  return (result: unknown) => {
-    if (!isObservable(result)) return result;
-    throw method.error(
-      'it gave an Observable, which would run after the release. Declare the return type as Observable<T> ' +
-        '(not inside a promise, and not through "import type"), or await it with lastValueFrom',
-    );
-  };
 }

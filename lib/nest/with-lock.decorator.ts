@@ -1,5 +1,6 @@
+import { setImmediate } from 'node:timers/promises';
 import { Inject } from '@nestjs/common';
-import { type Observable, throwError } from 'rxjs';
+import { defer, mergeMap, type Observable } from 'rxjs';
 import type { LockOptions } from '../options/lock-options.interface.js';
 import { GuardedMethod, guardedMethodsOf } from './guarded-method.js';
 import { attachInterceptor } from './lock.interceptor.js';
@@ -50,12 +51,18 @@ export function WithLock<Args extends unknown[], OnBusy extends 'throw' | 'skip'
   };
 }
 
+type Instance = { [RUNNER]?: unknown } | undefined;
+
 function guard(method: GuardedMethod, original: (...args: unknown[]) => unknown): unknown {
-  function guarded(this: { [RUNNER]?: MethodRunner } | undefined, ...args: unknown[]) {
+  function guarded(this: Instance, ...args: unknown[]): unknown {
     const runner = this?.[RUNNER];
-    if (!(runner instanceof MethodRunner)) return refuse(method);
-    const work = () => original.apply(this, args);
-    return method.returnsObservable ? runner.observe(method, args, work) : runner.call(method, args, work);
+    if (runner instanceof MethodRunner) {
+      const work = () => original.apply(this, args);
+      return method.returnsObservable ? runner.observe(method, args, work) : runner.call(method, args, work);
+    }
+    const again = () => guarded.apply(this, args) as Observable<unknown>;
+    if (method.returnsObservable) return defer(() => whenBound(method, this)).pipe(mergeMap(again));
+    return whenBound(method, this).then(again);
   }
 
   for (const key of Reflect.getOwnMetadataKeys(original)) {
@@ -67,11 +74,12 @@ function guard(method: GuardedMethod, original: (...args: unknown[]) => unknown)
   });
 }
 
-function refuse(method: GuardedMethod): Promise<never> | Observable<never> {
-  const error = method.error(
-    'the call has no instance that Nest built, so it cannot be locked. Make the class a provider and ' +
-      'inject it, call the method on that instance (from onModuleInit at the earliest, not from a ' +
-      'constructor), or use LockService.withLock',
+/** A call from a constructor or from another provider's factory can come just before Nest injects the runner. */
+async function whenBound(method: GuardedMethod, instance: Instance): Promise<void> {
+  await setImmediate();
+  if (instance?.[RUNNER] instanceof MethodRunner) return;
+  throw method.error(
+    'the call has no instance that Nest built, so it cannot be locked. Make the class a provider, inject ' +
+      'it and call the method on that instance, or use LockService.withLock',
   );
-  return method.returnsObservable ? throwError(() => error) : Promise.reject(error);
 }
