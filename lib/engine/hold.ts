@@ -146,6 +146,7 @@ export class Hold implements Alarm {
     this.users = 0;
     this.abandon();
     this.isFreeing = true;
+    reportHold(this, 'released', now());
   }
 
   /** Leaves its leases to run out. */
