@@ -1,6 +1,6 @@
-import { AsyncResource } from 'node:async_hooks';
 import { from, isObservable, mergeMap, Observable, of } from 'rxjs';
 import type { Lock } from '../engine/lock.interface.js';
+import { Scope } from '../runtime/detach.js';
 
 type Run = (work: (lock: Lock) => Promise<true>, cancel: () => AbortSignal) => Promise<unknown>;
 
@@ -8,7 +8,7 @@ type Run = (work: (lock: Lock) => Promise<true>, cancel: () => AbortSignal) => P
 export function lockedObservable(method: () => unknown, run: Run): Observable<unknown> {
   return new Observable((subscriber) => {
     // What the subscriber does with a value is no part of the guarded work, and must not re-enter.
-    const outside = new AsyncResource('WithLock');
+    const outside = new Scope('WithLock');
 
     const subscribe = (lock: Lock) =>
       new Promise<true>((resolve, reject) => {

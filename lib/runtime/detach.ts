@@ -1,6 +1,14 @@
 import { AsyncResource } from 'node:async_hooks';
 
-const root = new AsyncResource('RedisLock');
+/** The async context in which it was made. */
+export class Scope extends AsyncResource {
+  /** Without it, jest's --detectOpenHandles takes this for a handle that was left open. */
+  hasRef(): boolean {
+    return false;
+  }
+}
+
+const root = new Scope('RedisLock');
 
 /** Runs `task` in nobody's async context, so that our timers and sockets never keep or show a caller's. */
 export function detached<T>(task: () => T): T {
