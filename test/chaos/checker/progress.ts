@@ -1,0 +1,82 @@
+import { LEASE, REDIS_TIMEOUT, type Call, type History, type Span } from '../history';
+import { vouchedUntil, wasDropped, type Hold, type Violation } from './holds';
+
+/** For timers and scheduling on a busy machine. */
+const SLACK = 500;
+/** A dead holder's lease, and then the turn of a dead waiter at the head of the queue. */
+export const RESUME_WITHIN = LEASE + 1000 + SLACK;
+
+/** How much of `window` the spans cover. */
+function covered(window: Span, spans: Span[]) {
+  let [total, reached] = [0, window.from];
+  for (const { from, to } of spans.sort((a, b) => a.from - b.from)) {
+    const end = Math.min(to, window.to);
+    total += Math.max(end - Math.max(from, reached), 0);
+    reached = Math.max(reached, end);
+  }
+  return total;
+}
+
+function feltBy<T extends { worker?: number }>(worker: number | undefined, events: T[]) {
+  return events.filter((event) => event.worker === undefined || event.worker === worker);
+}
+
+/** A blocked event loop is no cause, and neither is a fault that leaves time to renew. */
+function mayExpire(call: Call, { faults, stalls }: History) {
+  const { lease } = call.options;
+  if (lease) return call.settled! - call.asked >= lease * 0.85;
+  const outages = feltBy(call.worker, faults).flatMap(({ from, to, recovery }) =>
+    recovery === undefined ? [] : [{ from, to: to + recovery }],
+  );
+  const window = { from: (call.heldUntil ?? call.asked) - LEASE, to: call.settled! };
+  return covered(window, [...outages, ...feltBy(undefined, stalls)]) >= LEASE / 3;
+}
+
+/** Within its confirmed lease, a lock can only be gone if Redis dropped it. */
+function mayBeTaken(call: Call, { dataLosses }: History) {
+  return dataLosses.some((loss) =>
+    call.token === undefined
+      ? call.asked <= loss.at + LEASE && call.settled! >= loss.at
+      : wasDropped(call as Hold, loss) && call.settled! >= loss.at - LEASE,
+  );
+}
+
+function waitedTooLong({ asked, start, settled, options, worker }: Call, { stalls }: History) {
+  const waiting = { from: asked, to: start ?? settled ?? asked };
+  const excess = waiting.to - asked - (options.wait ?? Infinity) - REDIS_TIMEOUT - SLACK;
+  return excess > 0 && excess > covered(waiting, feltBy(worker, stalls));
+}
+
+export function* checkCalls(history: History): Iterable<Violation> {
+  for (const call of history.calls) {
+    const { outcome = 'killed' } = call;
+    const broke = (rule: string, message: string) => ({ rule, message, calls: [call] });
+    if (outcome === 'expired' && !mayExpire(call, history))
+      yield broke('renewal', 'a lease ran out though Redis could be reached');
+    if (outcome === 'taken' && !mayBeTaken(call, history))
+      yield broke('taken', 'a lock was gone from Redis within its lease');
+    if (!['success', 'busy', 'unavailable', 'expired', 'taken', 'spent', 'killed'].includes(outcome))
+      yield broke('errors', `a call failed with ${outcome}`);
+    if (waitedTooLong(call, history)) yield broke('waiting', 'a call waited past wait + redisTimeout');
+  }
+}
+
+/** How long after the last fault each key, and each worker, was at work again. */
+export function resumptions(byKey: Map<string, Hold[]>, history: History) {
+  // Nobody may have asked for an item.
+  const wanted = [...byKey].filter(([key]) => !key.startsWith('item:'));
+  const groups = new Map(wanted.map(([key, holds]) => [`key ${key}`, holds]));
+  for (const worker of new Set(history.calls.map((call) => call.worker))) {
+    const holds = [...byKey.values()].flatMap((all) => all.filter((hold) => hold.worker === worker));
+    groups.set(`worker ${worker}`, holds);
+  }
+  return history.calms.flatMap(({ from }) =>
+    [...groups].map(([name, holds]) => {
+      // A hold from before counts once it has been renewed since.
+      const to = holds
+        .filter((hold) => vouchedUntil(hold) >= (hold.start >= from ? hold.start : from + LEASE))
+        .reduce((first, hold) => Math.min(first, Math.max(hold.start, from)), Infinity);
+      return { name, delay: to - from - covered({ from, to }, feltBy(undefined, history.stalls)) };
+    }),
+  );
+}

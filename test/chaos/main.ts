@@ -1,0 +1,78 @@
+import { rmSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { parseArgs } from 'node:util';
+import { cleanUp, startProcess } from '../support';
+import { MUTANTS } from './library';
+import { describeFigures, describeViolations, totalOf, type Figures } from './report';
+import { DEPLOYMENTS, type default as fixture, type Plan } from './run.fixture';
+
+const RUNS = [...Object.keys(DEPLOYMENTS), ...Object.keys(MUTANTS)];
+const USAGE = `npm run test:chaos -- [--seed TEXT] [--storms N] [--jobs N] [--keep] [${RUNS.join(' | ')}]...`;
+
+function readArguments() {
+  const { values, positionals } = parseArgs({
+    allowPositionals: true,
+    options: {
+      seed: { type: 'string', default: '1' },
+      storms: { type: 'string', default: '1' },
+      keep: { type: 'boolean', default: false },
+      jobs: { type: 'string', default: '2' },
+    },
+  });
+  const wrong =
+    positionals.find((name) => !RUNS.includes(name)) ??
+    [values.storms, values.jobs].find((count) => !/^[1-9]\d*$/.test(count));
+  if (wrong !== undefined) throw new Error(`Cannot use "${wrong}"`);
+  const plans = [...new Set(positionals.length > 0 ? positionals : RUNS)].map((name): Plan => ({
+    ...(name in MUTANTS
+      ? { deployment: 'single', mutant: name, storms: 1 }
+      : { deployment: name, storms: Number(values.storms) }),
+    seed: values.seed,
+    folder: join(__dirname, '../../.build/chaos', `${name}-${encodeURIComponent(values.seed)}`),
+  }));
+  return { plans, jobs: Number(values.jobs), keep: values.keep };
+}
+
+/** A mutant passes by being caught. */
+async function judge(plan: Plan, all: Figures[]) {
+  const runner = await startProcess<typeof fixture>(require.resolve('./run.fixture'));
+  const { violations, figures } = await runner.call.run(plan).finally(runner.kill);
+  if (plan.mutant) {
+    const passed = violations.some(({ rule }) => rule === MUTANTS[plan.mutant!].breaks);
+    return { passed, lines: [passed ? 'caught' : 'not caught', ...describeViolations(violations, 0)] };
+  }
+  all.push(figures);
+  return {
+    passed: violations.length === 0,
+    lines: [describeFigures(figures), ...describeViolations(violations, 3)],
+  };
+}
+
+async function main({ plans, jobs, keep }: ReturnType<typeof readArguments>) {
+  const all: Figures[] = [];
+  const tally = { passed: 0, failed: 0 };
+  async function work() {
+    for (let plan; (plan = plans.shift());) {
+      const { passed, lines } = await judge(plan, all).catch((error) => ({
+        passed: false,
+        lines: [error.stack],
+      }));
+      tally[passed ? 'passed' : 'failed']++;
+      if (passed && !keep) rmSync(plan.folder, { recursive: true });
+      else lines.push(`The history is in ${relative('.', plan.folder)}`);
+      const title = `${passed ? 'ok' : 'FAILED'} ${plan.mutant ?? plan.deployment}, seed ${plan.seed}`;
+      console.log([title, ...lines].join('\n  '));
+    }
+  }
+  await Promise.all(Array.from({ length: jobs }, work)).finally(cleanUp);
+  if (all.length > 1) console.log(`in all\n  ${describeFigures(totalOf(all))}`);
+  console.log(`${tally.passed} passed, ${tally.failed} failed`);
+  process.exitCode = tally.failed > 0 ? 1 : 0;
+}
+
+try {
+  void main(readArguments());
+} catch (error) {
+  console.error(`${(error as Error).message}\nUsage: ${USAGE}`);
+  process.exitCode = 2;
+}

@@ -1,0 +1,165 @@
+import type { Lock } from 'nestjs-redis-lock';
+import { sleep } from '../../support/waiting';
+import { LEASE, type Call } from '../history';
+import type { Random } from '../random';
+import { outcomeOf, type Caller } from './caller';
+
+interface Kind {
+  /** Callers in each process. */
+  callers: number;
+  /** The longest rest between two calls. */
+  rest: number;
+  /** A quorum refuses it. */
+  needsOrder?: boolean;
+  call(caller: Caller, random: Random, index: number): Promise<unknown>;
+}
+
+const WAITS = [0, 20, 300, 2000];
+const SLOW = Array.from({ length: 8 }, (_, index) => `slow:${index}`);
+const ACCOUNTS = ['a', 'b', 'c', 'd', 'e'].map((name) => `account:${name}`);
+/** On Cluster, faults aim at the slots of these. */
+export const BUSY_KEYS = ['hot', ...SLOW, 'catalogue', 'partner', 'cron', 'leader', 'job', ...ACCOUNTS];
+
+const oneTurn = () => new Promise(setImmediate);
+
+/** Works under a lock that is taken and given up by hand. */
+async function byHand(caller: Caller, call: Call, lock: Lock, giveUp: () => Promise<unknown>) {
+  caller.begin(call, lock);
+  await caller.increment(call, lock, 5);
+  call.end = caller.look(call, lock);
+  caller.settle(call, await giveUp().then(() => 'success', outcomeOf));
+}
+
+export const KINDS: Record<string, Kind> = {
+  /** Many keys, so many operations to a script. */
+  spread: {
+    callers: 4,
+    rest: 20,
+    call: (caller, { between, pick }) =>
+      Promise.all(
+        Array.from({ length: 24 }, () =>
+          caller.withLock([`item:${between(1, 2000)}`], { wait: pick([0, 20]) }, oneTurn),
+        ),
+      ),
+  },
+  /** One key, passed on within each process. */
+  hot: {
+    callers: 6,
+    rest: 30,
+    call: (caller, { pick }) => caller.withLock(['hot'], { wait: pick(WAITS) }, oneTurn),
+  },
+  fair: {
+    callers: 2,
+    rest: 60,
+    needsOrder: true,
+    call: (caller, { pick }) => caller.withLock(['fair'], { wait: pick(WAITS), fair: true }, oneTurn),
+  },
+  /** Work that outlasts the lease. */
+  slow: {
+    callers: SLOW.length,
+    rest: 20,
+    call: (caller, { between }, index) =>
+      caller.withLock([SLOW[index]], { wait: 2000 }, (call, lock) =>
+        caller.increment(call, lock, between(50, 2 * LEASE)),
+      ),
+  },
+  /** A fixed lease, which the work sometimes overruns. */
+  fixed: {
+    callers: 1,
+    rest: 20,
+    call: (caller, { pick }) =>
+      caller.withLock(['fixed'], { wait: 300, lease: 150 }, (call, lock) =>
+        caller.increment(call, lock, pick([20, 80, 80, 190])),
+      ),
+  },
+  /** In any order, and with a nested call. */
+  several: {
+    callers: 2,
+    rest: 60,
+    call: (caller, { between, pick, shuffled }) =>
+      caller.withLock(shuffled(ACCOUNTS).slice(0, between(1, 3)), { wait: pick(WAITS) }, (call, lock) =>
+        caller.locks.withLock(call.keys[0], () => caller.increment(call, lock, 0)),
+      ),
+  },
+  readWrite: {
+    callers: 3,
+    rest: 60,
+    call: (caller, { between, chance, pick }) =>
+      caller.withLock(
+        ['catalogue'],
+        { wait: pick(WAITS), mode: chance(0.2) ? 'write' : 'read' },
+        (call, lock) => caller.linger(call, lock, chance(0.003) ? LEASE : between(0, 15)),
+      ),
+  },
+  permits: {
+    callers: 3,
+    rest: 40,
+    needsOrder: true,
+    call: (caller, { between, chance, pick }) =>
+      caller.withLock(['partner'], { wait: pick(WAITS), permits: 3 }, (call, lock) =>
+        caller.linger(call, lock, chance(0.01) ? 1.5 * LEASE : between(5, 40)),
+      ),
+  },
+  minHold: {
+    callers: 1,
+    rest: 60,
+    call: (caller, { pick }) =>
+      caller.withLock(
+        ['cron'],
+        { wait: 0, onBusy: 'skip', minHold: 250, ...pick([{}, { lease: 100 }]) },
+        (call, lock) => caller.linger(call, lock, 10),
+      ),
+  },
+  /** Stands for a while, and resigns. */
+  lead: {
+    callers: 1,
+    rest: 20,
+    async call(caller, { between }) {
+      let call = caller.ask(['leader']);
+      const leadership = caller.locks.lead('leader', async (lock) => {
+        caller.begin(call, lock);
+        await caller.linger(call, lock, Infinity, () => lock.signal.aborted);
+        call.end = call.heldUntil;
+        caller.settle(call, outcomeOf(lock.signal.reason).replace('resigned', 'success'));
+        call = caller.ask(['leader']);
+      });
+      await sleep(between(200, 2 * LEASE));
+      await leadership.resign();
+    },
+  },
+  detach: {
+    callers: 1,
+    rest: 100,
+    async call(caller) {
+      const call = caller.ask(['job'], { wait: 300 });
+      const lock = await caller.locks
+        .acquire('job', call.options)
+        .catch((error) => caller.settle(call, outcomeOf(error)));
+      if (!lock) return;
+      await byHand(caller, call, lock, async () => {
+        try {
+          await caller.resource.send({ ticket: await lock.detach({ lease: 400 }), from: call.id });
+        } finally {
+          await lock.release();
+        }
+      });
+    },
+  },
+  adopt: {
+    callers: 1,
+    rest: 60,
+    async call(caller) {
+      const message = await caller.resource.receive();
+      if (!message) return;
+      const call = { ...caller.ask(['job']), adopts: message.from };
+      const lock = await caller.locks
+        .adopt(message.ticket)
+        .catch((error) => caller.settle(call, error.name === 'LockLostError' ? 'spent' : outcomeOf(error)));
+      if (lock) await byHand(caller, call, lock, async () => (await lock.release()) || lock.assertHeld());
+    },
+  },
+};
+
+export function kindsFor(options: object) {
+  return Object.entries(KINDS).filter(([, { needsOrder }]) => !(needsOrder && 'quorum' in options));
+}
