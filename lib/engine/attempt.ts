@@ -17,7 +17,7 @@ interface WaiterClaim extends Claim {
 /** The line, as an attempt sees it. */
 export interface Claimant {
   readonly key: string;
-  readonly holders: number;
+  readonly grants: { readonly size: number };
   readonly contended: boolean;
   granted(waiter: Waiter<Grant>, grant: Grant, passes: number, inTurn: boolean, time: number): void;
   disagreed(waiter: Waiter<Grant>, permits: number): void;
@@ -48,8 +48,14 @@ export class Attempt {
   /** With no `first`, it leaves the queue. `waiting` leaves out the overdue. */
   send(first: Waiter<Grant> | undefined, waiting: number, inTurn: boolean): void {
     let waiter = first;
-    for (let left = first ? runLength(first, this.line.holders) : 0; left > 0; left--) {
-      this.claim(this.context.grants.nextId(), waiter, waiting, inTurn || waiter !== first);
+    for (let left = first ? runLength(first, this.line.grants.size) : 0; left > 0; left--) {
+      const { grants } = this.context;
+      this.claim(
+        this.line.contended ? grants.nextId() : grants.commonId(),
+        waiter,
+        waiting,
+        inTurn || waiter !== first,
+      );
       if (waiter!.state === 'waiting') waiting--;
       waiter = waiter!.next;
     }
@@ -69,7 +75,7 @@ export class Attempt {
       arrivedAt: waiter?.arrivedAt ?? 0,
       waiters,
       contended: this.line.contended,
-      passable: this.line.holders + this.claims.length + 1 === terms.permits && isPassable(terms),
+      passable: this.line.grants.size + this.claims.length + 1 === terms.permits && isPassable(terms),
       // Readers never go before a waiting writer.
       inTurn: inTurn && !terms.fair && terms.mode === 'write',
       sentAt: undefined,
@@ -84,6 +90,7 @@ export class Attempt {
   private answered(claim: WaiterClaim, result: ClaimResult | StoreError): void {
     const { id, waiter, waiters } = claim;
     const time = now();
+    this.context.grants.retireCommonId();
     if (result instanceof StoreError) {
       this.failure ??= result;
       this.reported = Math.max(this.reported, waiters);

@@ -24,7 +24,7 @@ export async function createContext(
 ): Promise<Context> {
   const owner = `${hostname()}:${randomBytes(8).toString('base64url')}`;
   const watchdog = new LockWatchdog(settings.watchdog, {
-    ended: (id) => context.grants.byId.get(id)?.hold?.check(),
+    ended: (keys) => context.lines.holds(keys).forEach((hold) => hold.check()),
     renewed: (renewal) => events.emit(eventOf(renewal)),
     warn: (message) => logger.warn(message),
   });

@@ -9,6 +9,8 @@ import type { Hold } from './hold.js';
 export class Grant implements Share, Lease {
   page: TablePage | undefined = undefined;
   slot = 0;
+  previous: Grant | undefined = undefined;
+  next: Grant | undefined = undefined;
   hold: Hold | undefined = undefined;
   /** `kept`: renewed and counted. `dropped`: left to run out. `released`: its release is under way or done. */
   state: 'kept' | 'dropped' | 'released' = 'kept';

@@ -4,15 +4,14 @@ import { later } from '../runtime/detach.js';
 import { ask, StoreError, type Rewrite, type Share, type Terms } from '../store/lock-store.js';
 import type { Context } from './context.js';
 import { Grant } from './grant.js';
-import type { Hold } from './hold.js';
 
 const RETRY_PAUSE = 200;
 const ignore = () => undefined;
 
 /** The grants of this process, from their arrival to their release. */
 export class Grants {
-  readonly byId = new Map<number, Grant>();
   private lastId = 0;
+  private common = 0;
   /** Releases that failed, each with the time when it stops mattering. */
   private failed: { share: Share; undo: boolean; until: number }[] = [];
   private timer: NodeJS.Timeout | undefined;
@@ -25,9 +24,16 @@ export class Grants {
     return ++this.lastId;
   }
 
-  /** The holds that have a grant of their own. */
-  holds(): Hold[] {
-    return [...new Set([...this.byId.values()].flatMap((grant) => grant.hold ?? []))];
+  /**
+   * One id for the lone callers of many keys, which lets Redis copy one hash for them all. No key gets it
+   * twice, since it is retired with every answer and a key's next attempt comes after one.
+   */
+  commonId(): number {
+    return (this.common ||= this.nextId());
+  }
+
+  retireCommonId(): void {
+    this.common = 0;
   }
 
   leaseOf(terms: Terms): number {
@@ -36,7 +42,6 @@ export class Grants {
 
   keep(share: Share & { id: number }, token: number, sentAt: number): Grant {
     const grant = new Grant(share.key, share.id, share.terms, token, this.deadline(share.terms, sentAt));
-    this.byId.set(grant.id, grant);
     this.context.watchdog.watch(grant, sentAt);
     return grant;
   }
@@ -137,7 +142,6 @@ export class Grants {
 
   private forget(grant: Grant): void {
     grant.state = 'dropped';
-    this.byId.delete(grant.id);
     this.context.watchdog.unwatch(grant);
   }
 

@@ -1,11 +1,12 @@
 import { LockError, LockUnavailableError } from '../errors.js';
 import type { Alarm } from '../runtime/alarms.js';
 import { now } from '../runtime/clock.js';
+import { List } from '../runtime/list.js';
 import { isPassable, StoreError } from '../store/lock-store.js';
 import { Attempt, type Claimant } from './attempt.js';
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
-import { WaitList, type Queue, type Waiter } from './waiter.js';
+import type { Queue, Waiter } from './waiter.js';
 
 /** How long a process may serve its own waiters before the fleet's queue. */
 const TURN = 5;
@@ -24,9 +25,9 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   alarmAt = Infinity;
   alarmIndex = -1;
   /** Grants on this key that the process keeps. */
-  holders = 0;
+  readonly grants = new List<Grant>();
   contended = false;
-  private readonly waiters = new WaitList<Grant>();
+  private readonly waiters = new List<Waiter<Grant>>();
   /** May still list some that have left since. */
   private overdue: Waiter<Grant>[] | undefined = undefined;
   private overdueCount = 0;
@@ -54,7 +55,7 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
     this.waiters.add(waiter);
     if (deadline <= arrivedAt) this.makeOverdue(waiter, deadline);
     else this.context.alarms.set(waiter, deadline);
-    if (!isFirst || this.holders > 0) this.contended = true;
+    if (!isFirst || this.grants.size > 0) this.contended = true;
     this.wake(isFirst ? 0 : REPORT_DELAY, arrivedAt);
     waiter.listen(waiter.plan.signal);
     if (this.contended) waiter.listenToCaller();
@@ -70,8 +71,8 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   }
 
   /** A grant of this process has ended. */
-  vacated(wasKept: boolean): void {
-    if (wasKept) this.holders--;
+  vacated(grant: Grant, wasKept: boolean): void {
+    if (wasKept) this.grants.remove(grant);
     this.stopPassing();
     if (!this.rest()) this.wake(0);
   }
@@ -95,6 +96,11 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
 
   revoke(id: number): void {
     this.attempt?.revoke(id);
+    let grant = this.grants.first;
+    while (grant && grant.id !== id) grant = grant.next;
+    if (!grant) return;
+    grant.revoked = true;
+    grant.hold?.check();
   }
 
   expire(waiter: Waiter<Grant>): void {
@@ -123,10 +129,10 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   }
 
   granted(waiter: Waiter<Grant>, grant: Grant, passes: number, inTurn: boolean, time: number): void {
-    this.holders++;
+    this.grants.add(grant);
     this.setbacks = 0;
     if (!inTurn) this.turnEndsAt = time + TURN;
-    this.passes = passes > 0 && this.holders === grant.terms.permits ? passes : NOT_PASSING;
+    this.passes = passes > 0 && this.grants.size === grant.terms.permits ? passes : NOT_PASSING;
     this.lastToken = grant.token;
     this.finish(waiter).resolve(grant);
   }
@@ -187,7 +193,7 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
     this.context.alarms.clear(this);
     this.dueAt = Infinity;
     this.overdue = undefined;
-    if (this.holders === 0) this.context.lines.remove(this.key);
+    if (this.grants.size === 0) this.context.lines.remove(this.key);
     return true;
   }
 

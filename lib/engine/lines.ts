@@ -4,6 +4,7 @@ import { later } from '../runtime/detach.js';
 import type { Inbox } from '../store/lock-store.js';
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
+import type { Hold } from './hold.js';
 import { Line, REPORT_DELAY } from './line.js';
 import { Waiter, type Request } from './waiter.js';
 
@@ -36,7 +37,7 @@ export class Lines implements Inbox {
   add(grant: Grant): void {
     const line = this.byKey.get(grant.key) ?? new Line(grant.key, this.context);
     this.byKey.set(grant.key, line);
-    line.holders++;
+    line.grants.add(grant);
   }
 
   pass(grant: Grant, time: number): boolean {
@@ -47,7 +48,7 @@ export class Lines implements Inbox {
   }
 
   vacated(grant: Grant, wasKept: boolean): void {
-    this.byKey.get(grant.key)?.vacated(wasKept);
+    this.byKey.get(grant.key)?.vacated(grant, wasKept);
   }
 
   stopPassing(key: string): void {
@@ -67,10 +68,13 @@ export class Lines implements Inbox {
   }
 
   revoke(key: string, id: number): void {
-    const grant = this.context.grants.byId.get(id);
-    if (!grant) return this.byKey.get(key)?.revoke(id);
-    grant.revoked = true;
-    grant.hold?.check();
+    this.byKey.get(key)?.revoke(id);
+  }
+
+  /** The holds that have a grant of their own, on `keys` or on any key. */
+  holds(keys: Iterable<string> = this.byKey.keys()): Hold[] {
+    const grants = [...keys].flatMap((key) => this.byKey.get(key)?.grants.toArray() ?? []);
+    return [...new Set(grants.flatMap((grant) => grant.hold ?? []))];
   }
 
   expectsMessages(): boolean {

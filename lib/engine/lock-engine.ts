@@ -79,7 +79,7 @@ export class LockEngine {
   }
 
   held(): Lock[] {
-    return this.#context.grants.holds().flatMap((hold) => (hold.check() ? [hold.lock] : []));
+    return this.#context.lines.holds().flatMap((hold) => (hold.check() ? [hold.lock] : []));
   }
 
   inspect(key: string): Promise<LockInfo | null> {

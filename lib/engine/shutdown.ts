@@ -20,7 +20,7 @@ export class Shutdown {
   /** A `Lock` that was acquired by hand may be waiting for its module's own shutdown hook, so `calls` skips those. */
   async drain(what: 'calls' | 'all'): Promise<void> {
     const resigned = [...this.leaders].map((leader) => leader.resign());
-    const running = this.context.grants.holds().filter((hold) => what === 'all' || hold.isGuarded);
+    const running = this.context.lines.holds().filter((hold) => what === 'all' || hold.isGuarded);
     const freed = running.map((hold) => new Promise<void>((done) => hold.whenFreed(done)));
     const startedAt = now();
     await within(Math.max(this.budget, 0), Promise.all([...resigned, ...freed]));
@@ -37,7 +37,7 @@ export class Shutdown {
     const drained = this.drain('all');
     lines.close(this.cause);
     await drained;
-    this.abort(grants.holds());
+    this.abort(lines.holds());
     grants.close();
     await Promise.all([session.close(), watchdog.close()]);
     alarms.close();

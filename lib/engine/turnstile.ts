@@ -1,10 +1,11 @@
 import type { Alarms } from '../runtime/alarms.js';
-import { Waiter, WaitList, type Queue, type Request } from './waiter.js';
+import { List } from '../runtime/list.js';
+import { Waiter, type Queue, type Request } from './waiter.js';
 
 /** Lets the nested calls of one hold use one key in turn. */
 export class Turnstile implements Queue<Waiter<true>> {
   private taken = false;
-  private readonly waiters = new WaitList<true>();
+  private readonly waiters = new List<Waiter<true>>();
 
   constructor(private readonly alarms: Alarms) {}
 

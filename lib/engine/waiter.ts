@@ -89,28 +89,3 @@ export class Waiter<T> implements Alarm {
     }
   }
 }
-
-/** Waiters in order of arrival; any of them can leave in constant time. */
-export class WaitList<T> {
-  first: Waiter<T> | undefined = undefined;
-  size = 0;
-  private last: Waiter<T> | undefined = undefined;
-
-  add(waiter: Waiter<T>): void {
-    waiter.previous = this.last;
-    if (this.last) this.last.next = waiter;
-    else this.first = waiter;
-    this.last = waiter;
-    this.size++;
-  }
-
-  remove(waiter: Waiter<T>): void {
-    const { previous, next } = waiter;
-    if (previous) previous.next = next;
-    else this.first = next;
-    if (next) next.previous = previous;
-    else this.last = previous;
-    waiter.previous = waiter.next = undefined;
-    this.size--;
-  }
-}

@@ -31,8 +31,8 @@ export interface Lease {
 
 /** @internal */
 export interface WatchdogListener {
-  /** This holder's lease is over. */
-  ended(id: number): void;
+  /** A lease on each of these keys is over. */
+  ended(keys: Set<string>): void;
   renewed(renewal: Renewal): void;
   warn(message: string): void;
 }
@@ -177,7 +177,7 @@ export class LockWatchdog {
   }
 
   private hear(report: Report): void {
-    if (report.type === 'ended') for (const id of report.ids) this.listener.ended(id);
+    if (report.type === 'ended') this.listener.ended(new Set(report.keys));
     if (report.type === 'renewals') for (const renewal of report.renewals) this.listener.renewed(renewal);
   }
 

@@ -44,8 +44,8 @@ export interface Renewal {
 
 export type Report =
   | { type: 'ready' }
-  /** These holders' slots are no longer `Live`. */
-  | { type: 'ended'; ids: number[] }
+  /** A slot with each of these keys is no longer `Live`. */
+  | { type: 'ended'; keys: string[] }
   | { type: 'renewals'; renewals: Renewal[] };
 
 /** How often the renewer looks at the table. */

@@ -31,7 +31,7 @@ export class Renewer {
   private readonly timer: NodeJS.Timeout;
   private readonly interval: number;
   private lastRound = now();
-  private ended: number[] = [];
+  private ended: string[] = [];
   private renewals: Renewal[] = [];
 
   constructor(
@@ -118,14 +118,14 @@ export class Renewer {
   }
 
   private leave(page: LeasePage, slot: number, state: SlotState): boolean {
-    const id = page.ids[slot];
+    const key = state === SlotState.Live ? undefined : page.readKey(slot);
     if (!page.swap(slot, SlotState.Busy, state)) {
       Atomics.store(page.states, slot, SlotState.Free);
       return false;
     }
-    if (state !== SlotState.Live) {
+    if (key !== undefined) {
       this.reportSoon();
-      this.ended.push(id);
+      this.ended.push(key);
     }
     return true;
   }
@@ -136,7 +136,7 @@ export class Renewer {
       const { ended, renewals } = this;
       [this.ended, this.renewals] = [[], []];
       if (renewals.length > 0) this.report({ type: 'renewals', renewals });
-      if (ended.length > 0) this.report({ type: 'ended', ids: ended });
+      if (ended.length > 0) this.report({ type: 'ended', keys: ended });
     });
   }
 }

@@ -65,7 +65,8 @@ local function announce(name)
     or 'redisson_lock__channel:{' .. name .. '}'
   local by_slot = sharded and redis.REDIS_VERSION_NUM and try('SPUBLISH', channel, '0')
   local by_all = (not by_slot or layout == 'proxied') and try('PUBLISH', channel, '0')
-  return type(by_all) == 'number' and by_all > 0 or type(by_slot) == 'number' and by_slot > 0
+  -- Each is a count, an error or nothing.
+  return by_all ~= 0 and type(by_all) == 'number' or by_slot and by_slot ~= 0 and type(by_slot) == 'number'
 end
 
 -- Tokens only have to grow per key, so the free keys of a batch share one.
@@ -77,48 +78,87 @@ local function load_general()
   --@include operations.lua
 end
 
-local function run(index, code, key, id, tag, argument)
-  local name, freed, heard = prefix .. key, nil, nil
-  if code == PLAIN_RELEASE and not opened[key] then
-    local queued = call('EXISTS', own .. tag .. 'q' .. key) == 1
-    local removed = try('HDEL', name, stem .. id)
-    freed = removed == 1 or unless_foreign(removed) == 1
-    heard = freed and announce(name)
-    if freed and not heard and not queued then return 1 end
-  elseif code <= PLAIN_TRY and not opened[key] then
-    local token = batch_tokens[tag] or new_token(tag)
-    batch_tokens[tag] = token
-    if call('EXISTS', name, own .. tag .. 'q' .. key) == 0 then
-      call('HSET', name, stem .. id, plain_values[token] or plain_value(token))
-      call('PEXPIRE', name, renewed_lease)
-      return token
+local FIRST, last = 8, #input
+local width = sharded and 4 or 3
+
+-- On one server, a single command shows that none of a long batch's keys has a queue.
+local unqueued = false
+if not sharded and last > FIRST + 4 * width then
+  local queues, count, at = {}, 0, FIRST
+  while at < last do
+    if input[at] < PLAIN_TOKEN then
+      count = count + 1
+      queues[count] = own .. 'q' .. input[at + 1]
     end
-  elseif code == PLAIN_TOKEN then
-    local field = stem .. id
-    if unless_foreign(try('HEXISTS', name, field)) ~= 1 then return 0 end
-    call('HSET', name, field, plain_values[argument] or plain_value(argument))
-    if (counters[tag] or 0) < argument then raise_counter(tag, argument) end
-    batch_tokens[tag] = nil
-    return argument
+    at = at + (input[at] < PLAIN_TOKEN and width or width + 1)
   end
-  general = general or load_general()
-  return general.run(index, code, key, id, tag, argument, freed, heard)
+  unqueued = count > 0 and try('EXISTS', unpack(queues)) == 0
+end
+
+local at, index, key, model = FIRST, 0, nil, nil
+
+-- Runs the operations from `at` on. One loop with no call per operation, because this is the hot path.
+local function run()
+  local last_id, field, model_id
+  while at < last do
+    local code, id, tag, argument = input[at], input[at + 2], sharded and input[at + 3] or '', nil
+    key, index, at = input[at + 1], index + 1, at + width
+    if code >= PLAIN_TOKEN then argument, at = input[at], at + 1 end
+    if id ~= last_id then last_id, field = id, stem .. id end
+    local name, reply, freed, heard = prefix .. key, nil, nil, nil
+
+    if code == PLAIN_TOKEN then
+      reply = unless_foreign(try('HEXISTS', name, field)) == 1 and argument or 0
+      if reply > 0 then
+        call('HSET', name, field, plain_values[reply] or plain_value(reply))
+        if (counters[tag] or 0) < reply then raise_counter(tag, reply) end
+      end
+    elseif opened[key] then
+      -- What the general code knows of this key must stay true.
+    elseif code == PLAIN_RELEASE then
+      local queued = not unqueued and call('EXISTS', own .. tag .. 'q' .. key) == 1
+      local removed = try('HDEL', name, field)
+      freed = removed == 1 or unless_foreign(removed) == 1
+      heard = freed and announce(name)
+      if freed and not heard and not queued then reply = 1 end
+    elseif code <= PLAIN_TRY then
+      local token = batch_tokens[tag] or new_token(tag)
+      batch_tokens[tag] = token
+      -- Callers with one id get copies of one hash: a command each instead of three.
+      if model_id ~= id and unqueued and input[at + 2] == id then
+        model, model_id = own .. 'model', nil
+        call('DEL', model)
+        call('HSET', model, field, plain_values[token] or plain_value(token))
+        call('PEXPIRE', model, renewed_lease)
+        model_id = id
+      end
+      if model_id == id and try('COPY', model, name) == 1 then
+        reply = token
+      elseif call('EXISTS', name, own .. tag .. 'q' .. key) == 0 then
+        call('HSET', name, field, plain_values[token] or plain_value(token))
+        call('PEXPIRE', name, renewed_lease)
+        reply = token
+      end
+    end
+    if not reply then
+      general = general or load_general()
+      reply = general.run(index, code, key, id, tag, argument, freed, heard)
+    end
+    replies[index] = reply
+  end
 end
 
 -- An operation on an opened lock may have written before it failed.
-local function describe(failure, key)
-  return (type(failure) == 'table' and failure.err or tostring(failure)) .. (opened[key] and ' (partly run)' or '')
+local function describe(failure, failed_key)
+  local message = type(failure) == 'table' and failure.err or tostring(failure)
+  return opened[failed_key] and message .. ' (partly run)' or message
 end
 
-local at, index, last, pcall = 8, 0, #input, pcall
-while at <= last do
-  local code, key, id, tag, argument = input[at], input[at + 1], input[at + 2], '', nil
-  at, index = at + 3, index + 1
-  if sharded then tag, at = input[at], at + 1 end
-  if code >= PLAIN_TOKEN then argument, at = input[at], at + 1 end
-  local ok, reply = pcall(run, index, code, key, id, tag, argument)
-  replies[index] = ok and reply or describe(reply, key)
-end
+repeat
+  local ok, failure = pcall(run)
+  if not ok then replies[index] = describe(failure, key) end
+until ok
+if model then try('DEL', model) end
 
 for _, lock in pairs(opened) do
   local ok, failure = pcall(general.close, lock)
