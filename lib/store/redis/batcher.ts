@@ -12,8 +12,8 @@ import type { Neighbours } from './server.js';
 /** Operations per script: large enough to hide the call's cost, small enough to keep Redis responsive. */
 const BATCH = 64;
 const MAX_FLIGHTS = 16;
-/** WAIT blocks the connection, so with replicas there are few flights, and each takes many batches. */
-const MAX_WAITING_FLIGHTS = 2;
+/** WAIT blocks the connection, so with replicas there are few flights, and the last takes the backlog. */
+const MAX_WAITING_FLIGHTS = 4;
 const BATCHES_PER_WAIT = 8;
 
 type ScriptReply = (Reply | string)[] | StoreError;
@@ -124,7 +124,8 @@ export class Batcher {
     if (!this.connection.isReady) return this.connection.hurry();
     const waits = this.replicas.needed > 0;
     while (this.sent < this.queue.length && this.flights.size < (waits ? MAX_WAITING_FLIGHTS : MAX_FLIGHTS)) {
-      const end = endOfBatch(this.queue, this.sent, waits ? BATCH * BATCHES_PER_WAIT : BATCH);
+      const isLast = waits && this.flights.size === MAX_WAITING_FLIGHTS - 1;
+      const end = endOfBatch(this.queue, this.sent, isLast ? BATCH * BATCHES_PER_WAIT : BATCH);
       const flight = this.queue.slice(this.sent, end);
       this.sent = end;
       this.send(flight);
