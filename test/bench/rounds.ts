@@ -44,12 +44,11 @@ export async function runRow(row: Row, options: Options): Promise<RowResult> {
         setup: { ports, topology, lease: DEFAULT_LEASE, ...row.setup },
         warmUp: options.warmUp * 1000,
         duration: options.seconds * 1000,
-        profile:
-          options.profile && isOurs(contender) ? resolve(`${row.id}.${contender}.cpuprofile`) : undefined,
+        profile: options.profile && isOurs(contender) ? resolve(`${row.id}.${contender}`) : undefined,
       };
       try {
         outcome.rounds.push(await runOnce(row, run));
-        if (run.profile) console.log(`Wrote ${run.profile}`);
+        if (run.profile) console.log(`Wrote ${run.profile}.cpuprofile and .thread.cpuprofile`);
       } catch (error) {
         console.error(`${row.id}, ${contender}:`, error);
         outcome.failure = (error as Error).message.split('\n')[0];

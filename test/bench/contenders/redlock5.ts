@@ -1,4 +1,3 @@
-// @ts-expect-error The package's `exports` leave out its types.
 import Redlock from 'redlock5';
 import { connect, type Locker, type Open, RETRY_MS } from './contender';
 

@@ -4,6 +4,7 @@ import type { Setup } from '../contenders/contender';
 import { holding } from './holding';
 import { load } from './load';
 import { probe } from './probe';
+import { profiling } from './profiling';
 import { usage } from './usage';
 
 /** A contender's process: one library, and the jobs that a measurement can give it. */
@@ -11,6 +12,7 @@ export default async function start(contender: string, setup: Setup) {
   const locker = await open(contender, setup);
   return {
     ...usage(),
+    ...profiling(),
     ...load(locker, setup),
     ...holding(locker),
     probe: async () => probe([locker, await open(contender, setup)], setup),

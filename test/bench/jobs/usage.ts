@@ -1,10 +1,7 @@
-import { writeFileSync } from 'node:fs';
-import { Session } from 'node:inspector/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
 export function usage() {
-  let profiler: Session;
   return {
     /** Microseconds so far, on all threads. */
     cpu() {
@@ -17,16 +14,6 @@ export function usage() {
       runInNewContext('gc')();
       const { heapUsed, arrayBuffers, rss } = process.memoryUsage();
       return { heap: heapUsed + arrayBuffers, rss };
-    },
-    async startProfile() {
-      profiler = new Session();
-      profiler.connect();
-      await profiler.post('Profiler.enable');
-      await profiler.post('Profiler.setSamplingInterval', { interval: 250 });
-      await profiler.post('Profiler.start');
-    },
-    async writeProfile(file: string) {
-      writeFileSync(file, JSON.stringify((await profiler.post('Profiler.stop')).profile));
     },
   };
 }

@@ -16,7 +16,7 @@ export interface Run {
   /** Milliseconds. */
   warmUp: number;
   duration: number;
-  /** Where to write the profile of the first process. */
+  /** Where to write the profiles of the first process, without the extension. */
   profile?: string;
 }
 

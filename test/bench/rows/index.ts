@@ -13,7 +13,7 @@ const twice = (title: string): Ratio[] => [{ title, metric: 'rate', must: 2 }];
 
 const holding = { measure: held({ skip: 0.5, periods: 2 }), size: 50_000 };
 
-/** Where a row leaves out a peer or a variant, it was slower there than those listed. Check with `--add`. */
+/** Where a row leaves out a peer or a variant, it did no better there than those listed. Check with `--add`. */
 export const ROWS: Row[] = [
   {
     id: 'distinct',
@@ -39,7 +39,7 @@ export const ROWS: Row[] = [
   },
   {
     id: 'hand-off',
-    contenders: ['ours', ...PEERS, 'node-redisson+streams'],
+    contenders: ['ours', 'redis-semaphore', 'node-redisson', 'node-redisson+streams'],
     measure: handOff,
     ratios: [{ title: 'Hand-off between processes', metric: 'handOff', must: 1, aim: 2 }],
   },
