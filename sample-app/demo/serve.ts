@@ -13,6 +13,7 @@ async function main(): Promise<void> {
   curl ${url}/carts -H 'content-type: application/json' -d '{"items":[{"sku":"tea","quantity":2}]}'
   curl -X POST '${url}/exports?ms=10000'    # a second one meanwhile gets 409
   curl ${url}/reports
+  curl ${url}/locks    # and /health, /metrics
 `);
   for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => shop.kill(signal));
   const [code] = (await once(shop, 'exit')) as [number | null];

@@ -3,6 +3,7 @@ import { ScheduleModule } from '@nestjs/schedule';
 import { RedisLockModule } from 'nestjs-redis-lock';
 import { ExportsController } from './exports/exports.controller';
 import { ExportsService } from './exports/exports.service';
+import { OperationsModule } from './operations/operations.module';
 import { OrdersController } from './orders/orders.controller';
 import { StockService } from './orders/stock.service';
 import { ReportsController } from './reports/reports.controller';
@@ -16,6 +17,7 @@ import { ShopDatabase } from './shop.database';
       watchdog: { timeout: process.env.LOCK_LEASE ?? '30s' },
     }),
     ScheduleModule.forRoot(),
+    OperationsModule,
   ],
   controllers: [OrdersController, ExportsController, ReportsController],
   providers: [ShopDatabase, StockService, ExportsService],
