@@ -15,7 +15,8 @@ export {
   type RedisLockModuleAsyncOptions,
   type RedisLockOptionsFactory,
 } from './nest/redis-lock.module.js';
-export { type LockKey, WithLock, type WithLockDecorator } from './nest/with-lock.decorator.js';
+export { WithLock } from './nest/with-lock.decorator.js';
+export type { LockKey, WithLockDecorator } from './nest/with-lock.interface.js';
 export type { Duration, LockMode, LockOptions } from './options/lock-options.interface.js';
 export type {
   RedisLockModuleOptions,

@@ -52,7 +52,7 @@ const providers: Provider[] = [
 @Module({})
 export class RedisLockModule {
   static forRoot(options: RedisLockModuleOptions = {}): DynamicModule {
-    return this.forRootAsync({ useFactory: () => options });
+    return RedisLockModule.forRootAsync({ useFactory: () => options });
   }
 
   static forRootAsync(options: RedisLockModuleAsyncOptions): DynamicModule {

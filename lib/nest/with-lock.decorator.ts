@@ -5,41 +5,22 @@ import type { LockOptions } from '../options/lock-options.interface.js';
 import { GuardedMethod, guardedMethodsOf } from './guarded-method.js';
 import { attachInterceptor } from './lock.interceptor.js';
 import { MethodRunner, RUNNER } from './method-runner.js';
-
-/** A template such as `'order:<id>'`, a list of templates, or a function of the method's arguments. */
-export type LockKey<Args extends unknown[] = never> =
-  string | readonly string[] | ((...args: Args) => string | readonly string[]);
-
-type Guardable = PromiseLike<unknown> | Observable<unknown>;
-type Outcome<Result> = Result extends Observable<infer Value> ? Value : Awaited<Result>;
-
-/** Intersected with the descriptor, so that the compiler's error shows the rule that is broken. */
-type Rules<Result, OnBusy> = [Result] extends [Guardable]
-  ? 'skip' extends OnBusy
-    ? undefined extends Outcome<Result>
-      ? unknown
-      : "with onBusy: 'skip', the method's result must allow undefined"
-    : unknown
-  : '@WithLock needs a method that returns a promise or an Observable';
-
-export interface WithLockDecorator<OnBusy = 'throw'> {
-  (target: object, name: string | symbol, descriptor: TypedPropertyDescriptor<never>): void;
-  <Method extends (...args: never) => unknown>(
-    target: object,
-    name: string | symbol,
-    descriptor: TypedPropertyDescriptor<Method> & Rules<ReturnType<Method>, OnBusy>,
-  ): void;
-}
+import type { LockKey, WithLockDecorator } from './with-lock.interface.js';
 
 /**
  * Runs the method under a lock: it starts once the lock is held, and the lock is released when it ends.
  * Decorators nest as written, so put this one above a transaction decorator.
  */
-export function WithLock<Args extends unknown[], OnBusy extends 'throw' | 'skip' = 'throw'>(
-  key: LockKey<Args>,
+export function WithLock<
+  Args extends unknown[] = never,
+  Result = unknown,
+  OnBusy extends 'throw' | 'skip' = 'throw',
+>(
+  key: NoInfer<LockKey<Args>>,
   options?: LockOptions & { onBusy?: OnBusy },
-): WithLockDecorator<OnBusy> {
-  return (prototype: object, name: string | symbol, descriptor?: PropertyDescriptor) => {
+): WithLockDecorator<Args, Result, OnBusy>;
+export function WithLock(key: LockKey, options?: LockOptions): MethodDecorator {
+  return (prototype, name, descriptor: PropertyDescriptor | undefined) => {
     if (typeof prototype === 'function' || typeof descriptor?.value !== 'function') {
       throw new TypeError(
         '@WithLock goes on an instance method, not on a class, a property or a static method',

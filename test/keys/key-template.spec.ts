@@ -1,4 +1,3 @@
-/* eslint-disable @typescript-eslint/no-unused-vars -- only the signatures matter here */
 import { Body, createParamDecorator, Param, Query } from '@nestjs/common';
 import fc from 'fast-check';
 import { LockKeyError } from '../../lib/errors';
