@@ -112,7 +112,7 @@ describe('a WebSocket gateway', () => {
 
   @WebSocketGateway()
   class Gateway {
-    // Nest emits them on the server's side of a plain WebSocket.
+    // Before version 12, Nest emits them on the server's side of a plain WebSocket.
     handleConnection = (client) => client.on('exception', (exception) => exceptions.push(exception));
 
     @SubscribeMessage('pay')
@@ -136,6 +136,7 @@ describe('a WebSocket gateway', () => {
     const { socket, pay } = await connect();
     pay({ id: 1 });
     expect(String(await once(socket, 'message').then(([data]) => data))).toBe('true');
+    socket.on('message', (text) => exceptions.push(JSON.parse(text).data));
     pay({});
     expect(await waitFor(() => exceptions[0])).toMatchObject({ status: 'error', statusCode: 400 });
   });
