@@ -7,13 +7,14 @@ import { throughput } from '../measures/throughput';
 import { bothWays, pipelined, type Ratio, type Row } from './row';
 
 const PEERS = ['redis-semaphore', 'redlock4', 'redlock5', 'murlock', 'node-redisson'];
+const PIPELINED = pipelined('redis-semaphore', 'redlock4', 'redlock5');
 const MANY = { callers: 256 };
 const HOT = { callers: 8, hot: true };
 const twice = (title: string): Ratio[] => [{ title, metric: 'rate', must: 2 }];
 
 const holding = { measure: held({ skip: 0.5, periods: 2 }), size: 50_000 };
 
-/** Where a row leaves out a peer or a variant, it did no better there than those listed. Check with `--add`. */
+/** To keep the run short, later rows have the peers that do best on `distinct` or `hot`. */
 export const ROWS: Row[] = [
   {
     id: 'distinct',
@@ -77,7 +78,7 @@ export const ROWS: Row[] = [
   },
   {
     id: 'delay',
-    contenders: ['ours', ...bothWays('redis-semaphore')],
+    contenders: ['ours', ...bothWays('redis-semaphore'), ...pipelined('redlock5')],
     deploy: proxied(single),
     measure: throughput(MANY, { delay: 1 }),
     ratios: [{ title: '1 ms delay, distinct keys', metric: 'rate' }],
@@ -110,14 +111,14 @@ export const ROWS: Row[] = [
   },
   {
     id: 'cluster',
-    contenders: ['ours', ...bothWays('redis-semaphore'), ...pipelined('redlock4')],
+    contenders: ['ours', ...PIPELINED],
     deploy: cluster,
     measure: throughput(MANY),
     ratios: twice('Cluster, distinct keys'),
   },
   {
     id: 'replica',
-    contenders: ['ours', ...pipelined('redis-semaphore', 'redlock4')],
+    contenders: ['ours', ...PIPELINED],
     deploy: replicated,
     measure: throughput(MANY),
     ratios: twice('Primary and replica, distinct keys'),
@@ -131,13 +132,13 @@ export const ROWS: Row[] = [
   },
   {
     id: 'several-keys',
-    contenders: ['ours', ...pipelined('redis-semaphore', 'redlock4', 'redlock5')],
+    contenders: ['ours', ...PIPELINED],
     measure: throughput({ ...MANY, keysPerLock: 3 }),
     ratios: twice('Three keys per lock'),
   },
   {
     id: 'quorum',
-    contenders: ['ours', ...pipelined('redis-semaphore', 'redlock4', 'redlock5')],
+    contenders: ['ours', ...PIPELINED],
     deploy: quorum,
     measure: throughput(MANY),
     ratios: twice('Quorum of three'),
