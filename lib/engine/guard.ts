@@ -49,13 +49,19 @@ export function refuseObservable(result: unknown): void {
 /** Rejects at `maxHold` even if the work hangs. The work stays a user of the hold, so its nested calls reject. */
 function untilMaxHold<T>(hold: Hold, work: Work<T>): Promise<T> {
   return new Promise((resolve, reject) => {
-    hold.enter();
+    let isOutlived = false;
     hold.onMaxHold = () => {
+      // Only now, or the work's own `release()` would not be the last to leave.
+      isOutlived = true;
+      hold.enter();
       const released = new Promise<void>((done) => hold.whenFreed(done));
       void briefly(released).then(() => reject(hold.error));
     };
     void new Promise<T>((settle) => settle(hold.lock.run(work)))
-      .finally(() => hold.leave(() => undefined))
+      .finally(() => {
+        hold.onMaxHold = undefined;
+        if (isOutlived) hold.leave(() => undefined);
+      })
       .then(resolve, reject);
   });
 }
