@@ -1,6 +1,6 @@
 import type { LockPlan } from '../options/lock-options.interface.js';
 import { planOf } from '../options/lock-options.js';
-import { detached, within } from '../runtime/detach.js';
+import { within } from '../runtime/detach.js';
 import { logError, type Context } from './context.js';
 import { quote } from './hold-events.js';
 import type { Hold } from './hold.js';
@@ -34,8 +34,7 @@ export class Leader implements Leadership {
     this.#context = context;
     const options = { wait: Infinity, maxHold: Infinity, warnAfter: Infinity, signal: this.#standing.signal };
     const plan = planOf(options, context.settings, { template: LEADER_TEMPLATE });
-    // Outside the caller's chain: a term never borrows the lock of whoever called `lead`.
-    this.stopped = detached(() => this.stand(() => elect(plan)));
+    this.stopped = this.stand(() => elect(plan));
   }
 
   get isLeader(): boolean {

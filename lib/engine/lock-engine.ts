@@ -3,6 +3,7 @@ import { LockBusyError, LockUnavailableError } from '../errors.js';
 import type { LockPlan } from '../options/lock-options.interface.js';
 import type { Settings } from '../options/module-options.interface.js';
 import { now } from '../runtime/clock.js';
+import { detached } from '../runtime/detach.js';
 import { ask, type Done, type LockInfo, type LockStore } from '../store/lock-store.js';
 import type { LockWatchdog } from '../watchdog/lock-watchdog.js';
 import type { Context, LockLogger } from './context.js';
@@ -112,11 +113,14 @@ export class LockEngine {
   lead(key: string, work: (lock: Lock) => unknown): Leadership {
     this.assertOpen(key);
     const { leaders } = this.#shutdown;
-    // With no end to `wait`, the key is never busy.
-    const leader = new Leader(this.#context, key, work, (plan) => this.take([key], plan) as Promise<Hold>);
-    leaders.add(leader);
-    void leader.stopped.then(() => leaders.delete(leader));
-    return leader;
+    // Outside the caller's context: a leader neither keeps it in memory nor borrows its locks.
+    return detached(() => {
+      // With no end to `wait`, the key is never busy.
+      const leader = new Leader(this.#context, key, work, (plan) => this.take([key], plan) as Promise<Hold>);
+      leaders.add(leader);
+      void leader.stopped.then(() => leaders.delete(leader));
+      return leader;
+    });
   }
 
   async adopt(ticket: string): Promise<Lock> {
