@@ -86,11 +86,18 @@ local function release(lock, field, undo)
   return 1
 end
 
+-- Only a primary may say so: this write changes nothing, but a stale replica answers it with READONLY.
+local function gone(lock)
+  on_hash('HDEL', lock.name, stem)
+  return 0
+end
+
 -- Replies 1, or 0 if the holder is gone. Never creates, revives or shortens.
 local function renew(lock, field, lease)
   local holder = find_holder(lock, field)
-  if holder and lease > 0 then set_expiry(lock, field, holder, math.max(ms + lease, expiry_of(lock, holder))) end
-  return holder and 1 or 0
+  if not holder then return gone(lock) end
+  if lease > 0 then set_expiry(lock, field, holder, math.max(ms + lease, expiry_of(lock, holder))) end
+  return 1
 end
 
 -- Replies the token, or 0 if the holder is gone.
@@ -99,7 +106,7 @@ local function rewrite(lock, field, change)
   local holder = find_holder(lock, field)
   local first_time = holder ~= nil
   holder = holder or find_holder(lock, target)
-  if not holder then return 0 end
+  if not holder then return gone(lock) end
   if type(change.token) == 'number' then
     holder.token = change.token
     raise_counter(lock.tag, change.token)
