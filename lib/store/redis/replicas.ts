@@ -33,6 +33,7 @@ export class Replicas {
     this.counting = undefined;
     this.hasAny = false;
     this.method = 'info';
+    this.probe?.drop(new StoreError('The connection to Redis was renewed'));
   }
 
   /**

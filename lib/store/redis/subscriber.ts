@@ -72,6 +72,10 @@ export class Subscriber {
     if (this.followed.delete(channel)) void this.both('unsubscribe', channel, sharded);
   }
 
+  drop(cause: StoreError): void {
+    this.connection.drop(cause);
+  }
+
   close(): void {
     clearTimeout(this.timer);
     this.connection.close();
