@@ -181,6 +181,9 @@ export class RewriteOperation extends Step<number> {
 }
 
 export class ForceReleaseOperation extends Step<boolean> {
+  /** Never sent twice: the second run would force out the next holder. */
+  override resent = true;
+
   constructor(
     key: string,
     private readonly holderId: string | undefined,
