@@ -1,0 +1,119 @@
+import type { Lock } from 'nestjs-redis-lock';
+import { aborted, blockEventLoop, sleep, waitFor } from '../support';
+import {
+  failureOf,
+  isGrowing,
+  LONG_LEASE,
+  lost,
+  never,
+  newKey,
+  ownKey,
+  queued,
+  range,
+  scriptCalls,
+  startFleet,
+  startPeer,
+} from './fleet';
+
+let { redis, locks, other } = {} as Awaited<ReturnType<typeof startFleet>>;
+let key: string;
+beforeAll(async () => ({ redis, locks, other } = await startFleet(LONG_LEASE)));
+beforeEach(() => (key = newKey()));
+
+const tokenOf = (lock: Lock) => lock.fencingToken;
+
+/** Runs `work` in a hold that was passed on from one with the options `before`, and gives both. */
+function afterPass<T>(work: (lock: Lock) => T, options = {}, before = {}) {
+  return waitFor(async () => {
+    let [previous, passed] = [] as Lock[];
+    const calls = [
+      locks.withLock(key, () => {}),
+      locks.withLock(key, (lock) => (previous = lock), before),
+      locks.withLock(
+        key,
+        (lock) => tokenOf(lock) === tokenOf(previous) + 1 && work((passed = lock)),
+        options,
+      ),
+    ];
+    const [, , outcome] = await Promise.all(calls.map(failureOf));
+    // A slow machine may miss the turn.
+    return passed && { previous, passed, outcome };
+  });
+}
+
+describe('passing a lock within the process', () => {
+  it('saves round trips, and gives each hold a larger token', async () => {
+    const before = await scriptCalls(redis);
+    const tokens = await Promise.all(range(500).map(() => locks.withLock(key, tokenOf)));
+    expect((await scriptCalls(redis)) - before).toBeLessThan(400);
+    expect(isGrowing([...tokens, await other.withLock(key, tokenOf)])).toBe(true);
+  });
+
+  it.each([{ fair: true }, { lease: 5000 }, { minHold: 1 }])('does not happen with %j', async (terms) => {
+    const holder = async () => (await other.inspect(key))!.holders[0].id;
+    const ids = await Promise.all(
+      range(12).map((index) => locks.withLock(key, holder, index % 2 ? terms : {})),
+    );
+    expect(new Set(ids).size).toBe(12);
+  });
+
+  it('gives each hold its own signal and maxHold', async () => {
+    const { previous, passed, outcome } = await afterPass(never, { maxHold: 50 });
+    expect(outcome).toMatchObject(lost('max-hold'));
+    expect([previous.signal.aborted, passed.signal.aborted]).toEqual([false, true]);
+  });
+
+  it("does not carry the last hold's maxHold or rights over", async () => {
+    const work = async () => (await sleep(700), other.inspect(key));
+    const { previous, passed, outcome } = await afterPass(work, {}, { maxHold: 200 });
+    expect(outcome.value.holders).toMatchObject([{ fencingToken: tokenOf(passed) }]);
+    expect(previous.isHeld).toBe(false);
+  });
+
+  it.each([
+    ['quick', () => {}, 2000],
+    ['slow', () => blockEventLoop(4), 60],
+  ])('ends the turn of %s work, so that another process gets in', async (_, work, count) => {
+    const blocker = await other.acquire(key);
+    let served = 0;
+    const calls = [locks.withLock(key, () => served++)];
+    await queued(locks, key);
+    await sleep(30);
+    const outsider = other.withLock(key, () => served, { reentrant: false });
+    await queued(locks, key, 2);
+    await sleep(30);
+    calls.push(...range(count).map(() => locks.withLock(key, () => (work(), served++))));
+    await blocker.release();
+    expect(await outsider).toBeLessThan(count / 2);
+    await Promise.all(calls);
+  });
+
+  it('keeps tokens in order after forceRelease in the middle of a turn', async () => {
+    const work = async (lock: Lock) => {
+      await other.forceRelease(key);
+      await aborted(lock.signal);
+      return other.withLock(key, tokenOf);
+    };
+    const { passed, outcome } = await afterPass(work);
+    expect(outcome).toMatchObject(lost('taken'));
+    expect(outcome.result).toBeGreaterThan(tokenOf(passed));
+  });
+
+  it('keeps tokens in order after a crash in the middle of a turn, without help from the clock', async () => {
+    const peer = await startPeer(redis.options);
+    void failureOf(peer.call.hangMidTurn(key, 50_000));
+    const token = await waitFor(() => peer.reports[0]);
+    await peer.kill();
+    expect(Number(await redis.admin.get(ownKey('t')))).toBeGreaterThanOrEqual(token);
+    expect(await locks.withLock(key, tokenOf)).toBeGreaterThan(token);
+  });
+
+  it('keeps tokens in order when the counter is ahead of the clock', async () => {
+    const tokens = [(Date.now() + 3_600_000) * 1000];
+    await redis.admin.set(ownKey('t'), tokens[0]);
+    const call = (index: number) =>
+      [locks, other][index % 2].withLock(key, (lock) => tokens.push(tokenOf(lock)));
+    await Promise.all(range(200).map(call)).finally(() => redis.admin.del(ownKey('t')));
+    expect(isGrowing(tokens)).toBe(true);
+  });
+});
