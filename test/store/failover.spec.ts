@@ -1,0 +1,89 @@
+import fc from 'fast-check';
+import type { LockService } from 'nestjs-redis-lock';
+import { SLOTS, slotOf, tagOf } from '../../lib/store/redis/slots';
+import { boot, isFree, LONG_LEASE, queued, range, renewalOn } from '../engine/fleet';
+import { startCluster, startClusteredServer, startSentinel, waitFor, type RedisServer } from '../support';
+
+const AWKWARD = ['a{b', 'a{}b', 'a}b', '{a}b', 'a{}b}', '}{', '订单:1', 'a b\n*\0"'];
+
+async function bootTwo(options, watchdog = {}) {
+  const [app, other] = await Promise.all([
+    boot({ ...options, wait: '30s', watchdog }),
+    boot({ ...options, ...LONG_LEASE }),
+  ]);
+  return { locks: app.locks, other: other.locks };
+}
+
+/** The holder's lease is so long that only a message can wake the waiter. */
+async function expectToQueueAndWake(holder: LockService, waiter: LockService, key: string) {
+  const lock = await holder.acquire(key, { wait: '30s' });
+  const next = waiter.withLock(key, (held) => held.fencingToken, { wait: Infinity, mode: 'read' });
+  await queued(holder, key);
+  await lock.release();
+  expect(await next).toBeGreaterThan(lock.fencingToken);
+}
+
+/** Holds a lock across `upheaval`, which gives the key's new server, while another application keeps trying. */
+async function expectToKeepLock(
+  options,
+  upheaval: (tryIt: () => Promise<void>) => Promise<RedisServer>,
+  terms = {},
+) {
+  const { locks, other } = await bootTwo(options, { timeout: 12_000 });
+  const lock = await locks.acquire('held', terms);
+  let [isOver, gotIn] = [false, false];
+  const tryIt = () =>
+    isFree(other, 'held').then(
+      (isIn) => void (gotIn ||= isIn),
+      () => {},
+    );
+  const tries = waitFor(() => tryIt().then(() => isOver), { interval: 50, timeout: 50_000 });
+  await upheaval(tryIt)
+    .then((heir) => renewalOn(heir, 'held'))
+    .finally(() => (isOver = true));
+  await tries;
+  expect([gotIn, lock.isHeld, await lock.release()]).toEqual([false, true, true]);
+  await expectToQueueAndWake(other, locks, 'held');
+}
+
+describe('a lock is kept, and renewed on its new server,', () => {
+  it.concurrent.each([false, true])('through a Sentinel failover (crash: %p)', async (crash) => {
+    const group = await startSentinel();
+    await expectToKeepLock(group.options, () => group.failover({ crash }));
+  });
+
+  it.concurrent.each([false, true])('through a Cluster failover (crash: %p)', async (crash) => {
+    const cluster = await startCluster({ primaries: 2, replicas: 1 });
+    await expectToKeepLock(cluster.options, () => cluster.failover('lock:held', { crash }));
+  });
+
+  it.concurrent.each(['write', 'read'])('through resharding (mode: %p)', async (mode) => {
+    const cluster = await startCluster({ primaries: 2 });
+    await expectToKeepLock(cluster.options, (tryIt) => cluster.moveSlot('lock:held', tryIt), { mode });
+  });
+});
+
+describe('slots', () => {
+  it.concurrent.each([
+    ['a Cluster', () => startCluster({ primaries: 2 })],
+    ['a one-node cluster that is reached as a plain server', startClusteredServer],
+  ])('let any key lock, queue and wake on %s', async (_, start) => {
+    const { locks, other } = await bootTwo((await start()).options, LONG_LEASE.watchdog);
+    await Promise.all(AWKWARD.map((key) => expectToQueueAndWake(locks, other, key)));
+    await using _all = await locks.acquire(AWKWARD);
+    expect(await Promise.all(AWKWARD.map((key) => isFree(other, key)))).not.toContain(true);
+  });
+
+  it.concurrent('are those of CLUSTER KEYSLOT, for any name and for the tag of each slot', async () => {
+    const { admin } = await startClusteredServer();
+    const unit = fc.oneof(fc.constantFrom('{', '}', 'a', 'é'), fc.string({ unit: 'binary', maxLength: 1 }));
+    const property = fc.asyncProperty(fc.string({ unit }), async (name) => {
+      expect(slotOf(name)).toBe(await admin.cluster('KEYSLOT', name));
+    });
+    await fc.assert(property, { seed: 6, numRuns: 500, examples: AWKWARD.map((key) => [key] as [string]) });
+    const replies = await admin
+      .pipeline(range(SLOTS).map((slot) => ['cluster', 'keyslot', tagOf(slot)]))
+      .exec();
+    expect(replies!.map(([, slot]) => slot)).toEqual(range(SLOTS));
+  });
+});

@@ -1,0 +1,88 @@
+import {
+  boot,
+  isFree,
+  isGrowing,
+  LEASE,
+  LONG_LEASE,
+  lost,
+  neverDuring,
+  ownKey,
+  queued,
+  range,
+  unavailable,
+} from '../engine/fleet';
+import { aborted, sleep, startQuorum, waitFor } from '../support';
+
+async function start(options = {}) {
+  const quorum = await startQuorum();
+  const [{ locks }, other] = await Promise.all([
+    boot({ ...quorum.options, ...options }),
+    boot({ ...quorum.options, ...options, ...LONG_LEASE }),
+  ]);
+  await Promise.all([locks, other.locks].map((each) => each.withLock('warm', () => {})));
+  return { servers: quorum.servers, locks, other: other.locks };
+}
+
+describe('a quorum of three', () => {
+  it.concurrent('with one node hanging never waits for it, and keeps its locks', async () => {
+    // A call that waited for the hanging node would outlast the test.
+    const { servers, locks, other } = await start({ redisTimeout: '5m' });
+    servers[0].pause();
+    for (const index of range(20)) await locks.withLock(`key:${index}`, () => {}, { wait: 0 });
+    const lock = await locks.acquire('a');
+    await neverDuring(1.5 * LEASE, () => isFree(other, 'a'));
+    const waiter = other.withLock('a', () => 'served', { wait: Infinity });
+    await queued(locks, 'a');
+    expect([await lock.release(), await waiter]).toEqual([true, 'served']);
+  });
+
+  it.concurrent('with two nodes hanging is unavailable, tells its holders, and recovers', async () => {
+    const { servers, locks, other } = await start({ redisTimeout: 600 });
+    const lock = await locks.acquire('held');
+    for (const server of servers.slice(1)) server.pause();
+    await expect(other.tryAcquire('a')).rejects.toMatchObject(unavailable());
+    expect(await aborted(lock.signal)).toMatchObject(lost('expired'));
+    for (const server of servers) server.resume();
+    await waitFor(() => isFree(locks, 'a'));
+  });
+
+  it.concurrent('serves contending callers one at a time, with growing tokens', async () => {
+    const { locks, other } = await start({ wait: '40s' });
+    const steps: number[] = [];
+    const work = async ({ fencingToken }) => (
+      steps.push(fencingToken),
+      await sleep(1),
+      steps.push(fencingToken + 0.5)
+    );
+    await Promise.all(range(60).map((index) => [locks, other][index % 2].withLock('a', work)));
+    expect(isGrowing(steps)).toBe(true);
+  });
+
+  it.concurrent('gives back a minority of grants, and takes a key that only a minority refuses', async () => {
+    const { servers, locks } = await start(LONG_LEASE);
+    for (const { admin } of servers.slice(1)) await admin.set('lock:a', 'theirs');
+    expect(await isFree(locks, 'a')).toBe(false);
+    await waitFor(async () => !(await servers[0].admin.exists('lock:a')));
+    await servers[1].admin.del('lock:a');
+    await waitFor(() => isFree(locks, 'a'));
+  });
+
+  it.concurrent('keeps a lock that one node has lost, but not one that two have', async () => {
+    const { servers, locks } = await start();
+    const lock = await locks.acquire('a');
+    await waitFor(() => servers[0].admin.del('lock:a'));
+    await neverDuring(LEASE, () => !lock.isHeld);
+    await servers[1].admin.del('lock:a');
+    expect(await aborted(lock.signal)).toMatchObject(lost('taken'));
+  });
+
+  it.concurrent('keeps tokens growing when the node with the highest counter goes', async () => {
+    const { servers, locks, other } = await start(LONG_LEASE);
+    const ahead = (Date.now() + 3_600_000) * 1000;
+    await servers[0].admin.set(ownKey('t'), ahead);
+    await servers[2].admin.set('lock:a', 'theirs');
+    const first = await locks.withLock('a', (lock) => lock.fencingToken);
+    await Promise.all([servers[0].kill(), servers[2].admin.del('lock:a')]);
+    expect(isGrowing([ahead, first, await other.withLock('a', (lock) => lock.fencingToken)])).toBe(true);
+  });
+});
