@@ -104,6 +104,7 @@ export class Hold implements Alarm {
   }
 
   ring(): void {
+    if (this.state === 'lost') return this.overrun();
     const time = now();
     if (!this.check(time)) return;
     const isLong = time >= this.warnAt;
@@ -172,12 +173,20 @@ export class Hold implements Alarm {
     if (wasHeld && reason === 'max-hold') this.free(now(), () => undefined);
     else if (wasHeld && reason !== 'resigned') this.abandon();
     if (reason === 'shutdown') this.isFreeing = true;
+    // `maxHold` still ends a call that was lost before it.
+    if (!this.isFreeing && reason !== 'resigned') this.context.alarms.set(this, this.endsAt);
     this.nesting?.cancelWaiters(error);
     for (const { borrower } of [...(this.nesting?.loans ?? [])]) borrower?.fail(error);
     this.controller?.abort(error);
     if (reason === 'max-hold') this.onMaxHold?.();
     reportHold(this, 'lost', now());
     return false;
+  }
+
+  private overrun(): void {
+    this.free(now(), () => undefined);
+    for (const { borrower } of [...(this.nesting?.loans ?? [])]) borrower?.overrun();
+    this.onMaxHold?.();
   }
 
   private free(time: number, done: () => void): void {
