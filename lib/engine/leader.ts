@@ -11,10 +11,13 @@ const PAUSE = 1000;
 /** Sets leaders apart in events and metrics, since they wait and hold for days. */
 export const LEADER_TEMPLATE = 'LockService.lead';
 
-function aborted(signal: AbortSignal): Promise<unknown> {
-  return new Promise((resolve) =>
-    signal.aborted ? resolve(undefined) : signal.addEventListener('abort', resolve),
-  );
+/** Until the hold is lost, or its work has released it. */
+function ended(hold: Hold): Promise<void> {
+  return new Promise((resolve) => {
+    if (hold.error) resolve();
+    hold.signal.addEventListener('abort', () => resolve());
+    hold.whenFreed(resolve);
+  });
 }
 
 /** Stands for one key, term after term, until it resigns. */
@@ -22,7 +25,7 @@ export class Leader implements Leadership {
   readonly stopped: Promise<void>;
   readonly #context: Context;
   readonly #standing = new AbortController();
-  readonly #resigned = aborted(this.#standing.signal);
+  #endPause: (() => void) | undefined;
   #term: Hold | undefined;
 
   constructor(
@@ -44,6 +47,7 @@ export class Leader implements Leadership {
   resign(): Promise<void> {
     const term = this.#term;
     this.#standing.abort();
+    this.#endPause?.();
     term?.lose('resigned');
     // The term's own work would be waiting for itself.
     return term && this.#context.chain.includes(term) ? Promise.resolve() : this.stopped;
@@ -62,19 +66,19 @@ export class Leader implements Leadership {
           return false;
         },
       );
-      if (!served) await within(PAUSE, this.#resigned);
+      if (!served && !signal.aborted) await within(PAUSE, new Promise<void>((end) => (this.#endPause = end)));
     }
   }
 
-  /** False if the work failed. */
+  /** False if the work failed, or gave the lock up itself. */
   private async serve(hold: Hold): Promise<boolean> {
     this.#term = hold;
     try {
       if (!this.#standing.signal.aborted && hold.check()) {
         await hold.lock.run(this.work);
-        await aborted(hold.signal);
+        await ended(hold);
       }
-      return true;
+      return hold.state !== 'released';
     } catch (error) {
       // Work that stops by throwing the signal's reason has done as it was told.
       if (hold.error && (error === hold.error || (error as Error | undefined)?.cause === hold.error))
