@@ -90,7 +90,8 @@ export class Lines implements Inbox {
   /** Only for `inspect`: the tokens themselves were reserved with the grant. */
   private reportTokens(): void {
     for (const grant of this.passed) {
-      if (grant.state === 'kept')
+      // One with no hold yet may be getting its call's own terms, which this must not overwrite.
+      if (grant.state === 'kept' && grant.hold)
         this.context.session.rewrite(grant, { token: grant.token }, () => undefined);
     }
     this.passed.clear();
