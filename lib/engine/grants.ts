@@ -1,6 +1,6 @@
 import { LockUnavailableError } from '../errors.js';
 import { deadlineOf, now } from '../runtime/clock.js';
-import { later } from '../runtime/detach.js';
+import { later, within } from '../runtime/detach.js';
 import { ask, StoreError, type Rewrite, type Share, type Terms } from '../store/lock-store.js';
 import type { Context } from './context.js';
 import { Grant } from './grant.js';
@@ -48,9 +48,10 @@ export class Grants {
 
   /**
    * Gives one token for all the grants: their largest, written back so that each key's next holder gets
-   * a larger one. With `terms`, those of `own` start from now. Gives 0 if a grant is gone.
+   * a larger one. With `terms`, those of `own` start from now. Gives 0 if a grant is gone, and rejects
+   * at the time `until`.
    */
-  async agree(own: Grant[], borrowed: Grant[] = [], terms?: Terms): Promise<number> {
+  async agree(own: Grant[], borrowed: Grant[] = [], terms?: Terms, until = Infinity): Promise<number> {
     const token = Math.max(...[...own, ...borrowed].map((grant) => grant.token));
     const rewrites = [
       ...own
@@ -59,7 +60,13 @@ export class Grants {
       ...borrowed.filter((grant) => grant.token < token).map((grant) => this.rewrite(grant, token)),
     ];
     try {
-      return rewrites.length === 0 || (await Promise.all(rewrites)).every(Boolean) ? token : 0;
+      let held: boolean | undefined = rewrites.length === 0 || undefined;
+      const answered = Promise.all(rewrites).then((each) => (held = each.every(Boolean)));
+      if (!held) await within(Math.max(until - now(), 0), answered);
+      if (held === undefined) throw new StoreError('Redis did not answer in time');
+      // Shutdown waits only for holds, so nothing would renew these or tell of their loss.
+      if (this.context.lines.closed) throw this.context.lines.closed;
+      return held ? token : 0;
     } catch (cause) {
       throw new LockUnavailableError(own[0].key, cause);
     }

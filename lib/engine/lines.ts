@@ -13,7 +13,8 @@ export class Lines implements Inbox {
   private readonly byKey = new Map<string, Line>();
   /** Passed on since the store last heard their token. */
   private readonly passed = new Set<Grant>();
-  private closed: Error | undefined;
+  /** Set once no new lock is given. */
+  closed: Error | undefined;
 
   constructor(private readonly context: Context) {}
 

@@ -81,6 +81,7 @@ class Collector {
     // The keys that are taken first are renewed while the rest are waited for; the call's own terms start last.
     const terms = plan.lease > 0 || plan.minHold > 0 ? plan : undefined;
     const renewed = terms ? { ...plan, lease: 0, minHold: 0 } : plan;
+    const until = startedAt + plan.wait + this.context.settings.redisTimeout;
     for (;;) {
       // With no time to wait, two callers that each got a part would both give up.
       if (plan.wait > 0 && this.fresh.length > 1) await this.tryAll(tryOnce(renewed));
@@ -92,7 +93,7 @@ class Collector {
       const borrowed = this.loans.map(({ grant }) => grant);
       const [{ token: first }] = this.grants;
       const agreed = !terms && borrowed.length === 0 && this.grants.every(({ token }) => token === first);
-      const token = agreed ? first : await this.context.grants.agree(this.grants, borrowed, terms);
+      const token = agreed ? first : await this.context.grants.agree(this.grants, borrowed, terms, until);
       for (const { parent } of this.loans) parent.lock.assertHeld();
       const time = now();
       if (token && this.grants.every((grant) => !grant.loss(time))) return this.holdWith(token);
