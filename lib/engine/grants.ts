@@ -149,6 +149,8 @@ export class Grants {
 
   private forget(grant: Grant): void {
     grant.state = 'dropped';
+    // Its release is judged by the lease as last confirmed, and the table is about to forget that.
+    grant.refresh();
     this.context.watchdog.unwatch(grant);
   }
 
