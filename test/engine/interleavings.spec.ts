@@ -1,0 +1,105 @@
+import { LockLostError, LockStore, LockUnavailableError } from 'nestjs-redis-lock';
+import { gate, sleep, startRedis, waitFor, type RedisServer } from '../support';
+import { createApp } from '../support/app';
+
+let server: RedisServer;
+beforeAll(async () => void (server = await startRedis()));
+beforeEach(() => server.admin.flushall());
+
+const never = () => new Promise<never>(() => {});
+
+/** An application on real Redis whose replies to `rewrite` are held back until `letThrough()`. */
+async function appWithSlowRewrites(options = {}) {
+  const settings = { ...server.options, ...options };
+  const plain = await createApp(settings);
+  const real = plain.get(LockStore) as any;
+  const [arrived, door] = [gate(), gate()];
+  const open = (client) => {
+    const session = real.open(client);
+    const rewrite = session.rewrite.bind(session);
+    session.rewrite = (share, change, done) =>
+      rewrite(share, change, (result) => (arrived.open(), door.opened.then(() => done(result))));
+    return session;
+  };
+  const store = { blueprint: real.blueprint, open };
+  const app = await createApp(settings, [], {
+    override: (builder) => builder.overrideProvider(LockStore).useValue(store),
+  });
+  return { ...app, other: plain.locks, rewritten: arrived.opened, letThrough: door.open };
+}
+
+describe('maxHold after an earlier loss', () => {
+  it('still ends a call whose work hangs, and the calls nested in it', async () => {
+    const { locks } = await createApp(server.options);
+    const nested = gate<unknown>();
+    const call = locks.withLock(
+      'k',
+      async () => {
+        locks.withLock('k', never).catch(nested.open);
+        await locks.forceRelease('k');
+        await never();
+      },
+      { maxHold: 700 },
+    );
+    await expect(call).rejects.toBeInstanceOf(LockLostError);
+    expect(await nested.opened).toBeInstanceOf(LockLostError);
+  }, 15_000);
+});
+
+describe('a leader whose work releases the lock', () => {
+  it('stands again, and can resign', async () => {
+    const { locks } = await createApp(server.options);
+    let terms = 0;
+    const leadership = locks.lead('k', (lock) => lock.release().then(() => terms++));
+    await waitFor(() => terms === 2, { timeout: 10_000 });
+    await leadership.resign();
+    expect(terms).toBe(2);
+  }, 15_000);
+});
+
+describe('a call whose keys are granted, and whose last write is unanswered', () => {
+  it('ends within wait + redisTimeout, and keeps nothing', async () => {
+    const { locks, letThrough } = await appWithSlowRewrites({ redisTimeout: 700 });
+    const work = jest.fn();
+    const call = locks.withLock(['a', 'b'], work, { wait: 0, lease: '1m' });
+    await expect(call).rejects.toBeInstanceOf(LockUnavailableError);
+    letThrough();
+    await waitFor(async () => (await server.admin.exists('lock:a', 'lock:b')) === 0);
+    expect(work).not.toHaveBeenCalled();
+  }, 15_000);
+
+  it('does not start once the application has closed', async () => {
+    const { locks, close, rewritten, letThrough } = await appWithSlowRewrites();
+    const work = jest.fn();
+    const call = locks.withLock(['a', 'b'], work, { minHold: 1 });
+    await rewritten;
+    await close();
+    letThrough();
+    await expect(call).rejects.toBeInstanceOf(LockUnavailableError);
+    expect(work).not.toHaveBeenCalled();
+  });
+
+  it('adopts nothing once the application has closed', async () => {
+    const { locks, other, close, rewritten, letThrough } = await appWithSlowRewrites();
+    const adopted = locks.adopt(await (await other.acquire('k')).detach());
+    await rewritten;
+    await close();
+    letThrough();
+    await expect(adopted).rejects.toBeInstanceOf(LockUnavailableError);
+  });
+
+  it('keeps minHold on a key that was passed to it within the process', async () => {
+    const { locks, other, rewritten, letThrough } = await appWithSlowRewrites();
+    const first = await other.acquire('a');
+    const passer = locks.withLock('a', () => {});
+    const call = locks.withLock(['a', 'b'], () => {}, { minHold: '1m' });
+    await waitFor(async () => (await other.inspect('a'))?.waiters === 2);
+    await first.release();
+    await rewritten;
+    // Long enough for the token of a passed lock to be reported.
+    await sleep(100);
+    letThrough();
+    await Promise.all([passer, call]);
+    expect(await other.tryAcquire('a')).toBeNull();
+  });
+});
