@@ -34,6 +34,6 @@ export function forEachBuiltElsewhere(modules: ModulesContainer, visit: (instanc
     if (!factory || !wrapper.inject) continue;
     wrapper.metatype = (...dependencies: unknown[]) => see(factory(...dependencies));
     // Providers start side by side, so this factory may have been called already.
-    void wrapper.settlementSignal?.asPromise().then(() => visit(wrapper.instance));
+    void wrapper.settlementSignal?.asPromise().then((error) => error ?? visit(wrapper.instance));
   }
 }

@@ -1,4 +1,3 @@
-import { setImmediate } from 'node:timers/promises';
 import {
   type ConfigurableModuleAsyncOptions,
   ConfigurableModuleBuilder,
@@ -40,12 +39,8 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<RedisLockModul
   .build();
 
 const providers: Provider[] = [
-  {
-    provide: SETTINGS,
-    inject: [OPTIONS, ModulesContainer, MethodRunner],
-    useFactory: failingLate(settingsOf),
-  },
-  { provide: LockStore, inject: [SETTINGS], useFactory: failingLate(createStore) },
+  { provide: SETTINGS, inject: [OPTIONS, ModulesContainer, MethodRunner], useFactory: settingsOf },
+  { provide: LockStore, inject: [SETTINGS], useFactory: createStore },
   { provide: LockEngine, inject: [LockStore, SETTINGS, MethodRunner], useFactory: startEngine },
   { provide: LockWatchdog, inject: [LockEngine], useFactory: (engine: LockEngine) => engine.watchdog },
   LockService,
@@ -91,16 +86,4 @@ async function startEngine(store: LockStore, settings: Settings, runner: MethodR
   const engine = await LockEngine.start(store, settings, new Logger('RedisLock'));
   runner.start(engine);
   return engine;
-}
-
-/** If a factory fails while others still look it up, Nest 10 buries its error under stack overflows. */
-function failingLate<Args extends unknown[], T>(factory: (...args: Args) => T) {
-  return async (...args: Args): Promise<T> => {
-    try {
-      return factory(...args);
-    } catch (error) {
-      await setImmediate();
-      throw error;
-    }
-  };
 }
