@@ -1,6 +1,7 @@
-import { HttpException } from '@nestjs/common';
+import { HttpException, Logger } from '@nestjs/common';
 import { optionalRequire } from '@nestjs/core/helpers/optional-require.js';
 import { LockError, STANDS_FOR } from '../errors.js';
+import { now } from '../runtime/clock.js';
 
 const EXCEPTIONS: Record<string, [packageName: string, className: string] | undefined> = {
   rpc: ['@nestjs/microservices', 'RpcException'],
@@ -18,6 +19,7 @@ export async function toTransportError(error: unknown, transport: string): Promi
   if (!(error instanceof LockError) || STANDS_FOR in error) return error;
   const exception = await exceptionFor(error, transport);
   if (!exception) return error;
+  if (error.statusCode >= 500) log(error);
 
   const { key, statusCode, reason, result } = error as LockError & { reason?: unknown; result?: unknown };
   const fields = { key, statusCode, reason, result, cause: error.cause ?? error };
@@ -43,4 +45,18 @@ async function exceptionFor(
   const Exception = (await optionalRequire(source[0]))[source[1]];
   const code = transport === 'rpc' ? { code: GRPC_CODES[statusCode] } : {};
   return Exception && new Exception({ status: 'error', ...body, ...code });
+}
+
+const logger = new Logger('RedisLock');
+let lastOutage = { cause: '', time: 0 };
+
+/** Nest logs none of a transport's own exceptions, and the client is told neither key nor cause. */
+function log({ name, message, key, cause, stack }: LockError): void {
+  if (cause instanceof Error) {
+    // An outage fails every request in the same way.
+    if (cause.message === lastOutage.cause && now() < lastOutage.time + 60_000) return;
+    lastOutage = { cause: cause.message, time: now() };
+  }
+  const why = cause instanceof Error ? `: ${cause.message}` : '';
+  logger.error(`${name} for ${JSON.stringify(key)}: ${message}${why}`, stack);
 }

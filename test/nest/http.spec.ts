@@ -148,6 +148,16 @@ describe.each(['express', 'fastify'])('guarded handlers on %s', (platform) => {
     });
   });
 
+  it('log a loss with its key, and an outage once', async () => {
+    const outage = new LockUnavailableError('secret:1', new Error(`down for ${platform}`));
+    work.mockImplementationOnce(() => world.redis.admin.del('lock:secret:1')).mockRejectedValue(outage);
+    for (let request = 0; request < 3; request++) await app.post('/orders', { id: 1 });
+    expect(app.logs.error).toEqual([
+      expect.stringContaining('LockLostError for "secret:1"'),
+      expect.stringContaining('down for'),
+    ]);
+  });
+
   it('stop waiting when the client leaves', async () => {
     const holder = await world.occupy('secret:1');
     const client = new AbortController();
