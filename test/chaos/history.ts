@@ -62,6 +62,8 @@ export interface DataLoss {
 /** An event loop did not turn: a worker's, or with no `worker` the one that carries all connections. */
 export interface Stall extends Span {
   worker?: number;
+  /** The schedule blocked it. Otherwise the process was paused, or the machine had no time for it. */
+  blocked?: boolean;
 }
 
 export interface History {
@@ -79,12 +81,15 @@ export function emptyHistory(): History {
   return { calls: [], faults: [], dataLosses: [], stalls: [], calms: [], leftovers: [] };
 }
 
-export function watchStalls(note: (span: Span) => void) {
+/** Gives the function that notes the time since its last call, if that was long. */
+export function watchStalls(note: (stall: Stall) => void) {
   let last = now();
-  return setInterval(() => {
-    if (now() - last > 150) note({ from: last, to: now() });
+  function lap(blocked = false) {
+    if (now() - last > 150) note({ from: last, to: now(), blocked });
     last = now();
-  }, 50).unref();
+  }
+  setInterval(lap, 50).unref();
+  return lap;
 }
 
 /** Appends to a file in each turn of the event loop, so that a killed process leaves its history behind. */

@@ -64,14 +64,14 @@ async function record({ deployment: name, seed, storms, mutant, folder }: Plan, 
     ...deployment.decks,
     ...workers.map((each, worker) => ({ worker, cards: workerFaults(each) })),
   ];
-  watchStalls((span) => history.stalls.push(span));
+  watchStalls((stall) => history.stalls.push(stall));
 
   for (let storm = 0; storm < storms; storm++) {
     await Promise.all(
       decks.map((deck, index) => play(deck, randomOf(`${name} ${seed} ${storm} ${index}`), history.faults)),
     );
     const from = now();
-    await sleep(RESUME_WITHIN);
+    await sleep(RESUME_WITHIN + 500);
     history.calms.push({ from, to: now() });
   }
 

@@ -101,6 +101,7 @@ describe('the checker, under faults', () => {
 
   it('lets a lease run out in a long outage', () => {
     expect(broken(expired, { faults: [outage] })).toEqual([]);
+    expect(broken(expired, { stalls: [{ worker: 0, from: 3500, to: 5000 }] })).toEqual([]);
   });
 
   it.each([
@@ -109,7 +110,7 @@ describe('the checker, under faults', () => {
     ["another worker's", { worker: 1 }],
     ['a blocked event loop', { recovery: undefined }],
   ])('but not in %s', (_, change) => {
-    const stalls = [{ worker: 0, from: 0, to: 5000 }];
+    const stalls = [{ worker: 0, from: 0, to: 5000, blocked: true }];
     expect(broken(expired, { faults: [{ ...outage, ...change }], stalls })).toEqual(['renewal']);
   });
 
@@ -123,7 +124,7 @@ describe('the checker, under faults', () => {
   });
 
   it('wants every key and every worker at work again after the last fault', () => {
-    const calms = [{ from: 100, to: 100 + RESUME_WITHIN }];
+    const calms = [{ from: 100, to: 600 + RESUME_WITHIN }];
     const late = 101 + RESUME_WITHIN;
     expect(broken([hold(10, 20), hold(200, 210)], { calms })).toEqual([]);
     expect(broken([hold(10, 200 + LEASE)], { calms })).toEqual([]);

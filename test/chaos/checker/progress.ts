@@ -9,7 +9,7 @@ export const RESUME_WITHIN = LEASE + 1000 + SLACK;
 /** How much of `window` the spans cover. */
 function covered(window: Span, spans: Span[]) {
   let [total, reached] = [0, window.from];
-  for (const { from, to } of spans.sort((a, b) => a.from - b.from)) {
+  for (const { from, to } of spans.toSorted((a, b) => a.from - b.from)) {
     const end = Math.min(to, window.to);
     total += Math.max(end - Math.max(from, reached), 0);
     reached = Math.max(reached, end);
@@ -29,7 +29,8 @@ function mayExpire(call: Call, { faults, stalls }: History) {
     recovery === undefined ? [] : [{ from, to: to + recovery }],
   );
   const window = { from: (call.heldUntil ?? call.asked) - LEASE, to: call.settled! };
-  return covered(window, [...outages, ...feltBy(undefined, stalls)]) >= LEASE / 3;
+  const starved = feltBy(call.worker, stalls).filter(({ blocked }) => !blocked);
+  return covered(window, [...outages, ...starved]) >= LEASE / 3;
 }
 
 /** Within its confirmed lease, a lock can only be gone if Redis dropped it. */
@@ -61,7 +62,7 @@ export function* checkCalls(history: History): Iterable<Violation> {
   }
 }
 
-/** How long after the last fault each key, and each worker, was at work again. */
+/** How long after the last fault each key, and each worker, was at work again, not counting stalls. */
 export function resumptions(byKey: Map<string, Hold[]>, history: History) {
   // Nobody may have asked for an item.
   const wanted = [...byKey].filter(([key]) => !key.startsWith('item:'));
@@ -70,13 +71,13 @@ export function resumptions(byKey: Map<string, Hold[]>, history: History) {
     const holds = [...byKey.values()].flatMap((all) => all.filter((hold) => hold.worker === worker));
     groups.set(`worker ${worker}`, holds);
   }
-  return history.calms.flatMap(({ from }) =>
+  return history.calms.flatMap(({ from, to: calmEnd }) =>
     [...groups].map(([name, holds]) => {
       // A hold from before counts once it has been renewed since.
       const to = holds
         .filter((hold) => vouchedUntil(hold) >= (hold.start >= from ? hold.start : from + LEASE))
-        .reduce((first, hold) => Math.min(first, Math.max(hold.start, from)), Infinity);
-      return { name, delay: to - from - covered({ from, to }, feltBy(undefined, history.stalls)) };
+        .reduce((first, hold) => Math.min(first, Math.max(hold.start, from)), calmEnd);
+      return { name, delay: to - from - covered({ from, to }, history.stalls) };
     }),
   );
 }

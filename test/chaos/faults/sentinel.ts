@@ -53,6 +53,11 @@ export async function sentinel(site: Site, replicas: 'auto' | 1): Promise<Deploy
       await old.kill();
       await actedAlone(since);
     }),
+    failover('fail over with writes paused', async (old) => {
+      await old.server.admin.client('PAUSE', 60_000, 'WRITE');
+      await group.failover();
+      await old.kill();
+    }),
     failover('fail over to a replica that was cut off', async (old, heir) => {
       heir.pause();
       await old.server.admin.client('KILL', 'TYPE', 'replica');

@@ -33,8 +33,8 @@ async function byHand(caller: Caller, call: Call, lock: Lock, giveUp: () => Prom
 export const KINDS: Record<string, Kind> = {
   /** Many keys, so many operations to a script. */
   spread: {
-    callers: 4,
-    rest: 20,
+    callers: 3,
+    rest: 60,
     call: (caller, { between, pick }) =>
       Promise.all(
         Array.from({ length: 24 }, () =>
@@ -68,8 +68,8 @@ export const KINDS: Record<string, Kind> = {
     callers: 1,
     rest: 20,
     call: (caller, { pick }) =>
-      caller.withLock(['fixed'], { wait: 300, lease: 150 }, (call, lock) =>
-        caller.increment(call, lock, pick([20, 80, 80, 190])),
+      caller.withLock(['fixed'], { wait: 300, lease: 300 }, (call, lock) =>
+        caller.increment(call, lock, pick([0, 20, 150, 380])),
       ),
   },
   /** In any order, and with a nested call. */
@@ -106,7 +106,7 @@ export const KINDS: Record<string, Kind> = {
     call: (caller, { pick }) =>
       caller.withLock(
         ['cron'],
-        { wait: 0, onBusy: 'skip', minHold: 250, ...pick([{}, { lease: 100 }]) },
+        { wait: 0, onBusy: 'skip', minHold: 400, ...pick([{}, { lease: 200 }]) },
         (call, lock) => caller.linger(call, lock, 10),
       ),
   },

@@ -27,7 +27,7 @@ export default async function start({ worker, seed, library, folder, resourceUrl
   const locks = app.get(LockService);
   const resource = openResource(resourceUrl);
   const journal = openJournal(folder);
-  watchStalls((span) => journal({ ...span, worker }));
+  const lap = watchStalls((stall) => journal({ ...stall, worker }));
 
   let stopped = false;
   const running = new Set<string>();
@@ -46,7 +46,11 @@ export default async function start({ worker, seed, library, folder, resourceUrl
   );
 
   return {
-    block: blockEventLoop,
+    block(duration: number) {
+      lap();
+      blockEventLoop(duration);
+      lap(true);
+    },
     /** Gives what is left in the process once its calls have had time to end. */
     async stop() {
       stopped = true;
