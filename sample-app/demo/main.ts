@@ -1,6 +1,6 @@
 // `npm start`: runs two instances of the shop, and prints what it measures of them.
 import { Redis } from 'ioredis';
-import { cleanUp, onCleanup } from '../../test/support';
+import { onCleanup, runScript } from '../../test/support';
 import { cron } from './scenes/cron';
 import { blockedEventLoop, fixedLease, killedHolder, watchdog } from './scenes/exports';
 import { carts, rush } from './scenes/orders';
@@ -40,9 +40,4 @@ async function main(): Promise<void> {
   console.log(process.exitCode ? '\nA claim FAILED.' : '\nEvery claim held. For curl: npm run start:dev');
 }
 
-main()
-  .catch((error: Error) => {
-    console.error(error.message);
-    process.exitCode = 1;
-  })
-  .finally(cleanUp);
+runScript(main);

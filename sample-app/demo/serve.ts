@@ -1,6 +1,6 @@
 // `npm run start:dev`: leaves one instance of the shop running, until Ctrl+C.
 import { once } from 'node:events';
-import { cleanUp } from '../../test/support';
+import { runScript } from '../../test/support';
 import { redisUrl, spawnShop } from './shop';
 
 async function main(): Promise<void> {
@@ -20,4 +20,4 @@ async function main(): Promise<void> {
   process.exitCode = code ?? 0;
 }
 
-void main().finally(cleanUp);
+runScript(main);

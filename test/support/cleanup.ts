@@ -26,3 +26,13 @@ export function cleanupScope() {
 
 /** Runs every step. Scripts call it before they end; under jest it runs by itself. */
 export const cleanUp = cleanupScope();
+
+/** Runs a script's `main` and cleans up after it. A failure is one line and exit code 1. */
+export function runScript(main: () => Promise<unknown>) {
+  void main()
+    .catch((error: Error) => {
+      console.error(error.message);
+      process.exitCode = 1;
+    })
+    .finally(cleanUp);
+}

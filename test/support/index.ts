@@ -1,5 +1,5 @@
 // Everything but createApp, which is in './app' because it loads Nest and the built library.
-export { cleanUp, cleanupScope, onCleanup } from './cleanup';
+export { cleanUp, cleanupScope, onCleanup, runScript } from './cleanup';
 export { host, reservePort } from './ports';
 export { report, startProcess } from './process';
 export { startProxy, type TcpProxy } from './proxy';

@@ -1,5 +1,6 @@
 import { Body, Controller, Get, Param, ParseIntPipe, Post, Put } from '@nestjs/common';
 import { WithLock } from 'nestjs-redis-lock';
+import { AtLeastPipe } from '../at-least.pipe';
 import { CartPipe, type Item } from './cart.pipe';
 import { StockService } from './stock.service';
 
@@ -28,7 +29,10 @@ export class OrdersController {
 
   @Put('stock/:sku/:quantity')
   @WithLock('stock:<sku>')
-  restock(@Param('sku') sku: string, @Param('quantity', ParseIntPipe) quantity: number): Promise<Item> {
+  restock(
+    @Param('sku') sku: string,
+    @Param('quantity', ParseIntPipe, new AtLeastPipe(0)) quantity: number,
+  ): Promise<Item> {
     return this.stock.set({ sku, quantity });
   }
 
