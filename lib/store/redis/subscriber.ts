@@ -28,7 +28,7 @@ export class Subscriber {
   constructor(
     private readonly endpoint: Endpoint,
     private readonly prefix: string,
-    channel: string,
+    private readonly channel: string,
     private readonly hooks: SubscriberHooks,
   ) {
     this.connection = new Connection(endpoint, {
@@ -69,7 +69,10 @@ export class Subscriber {
   unfollow(key: string, sharded: boolean): void {
     if (this.followed.size === 0) return;
     const channel = redissonChannel(this.prefix + key);
-    if (this.followed.delete(channel)) void this.both('unsubscribe', channel, sharded);
+    if (!this.followed.delete(channel)) return;
+    void this.both('unsubscribe', channel, sharded);
+    // ioredis 5 takes the end of the last sharded subscription for the end of all, until the next SUBSCRIBE.
+    if (sharded) void this.both('subscribe', this.channel, false);
   }
 
   drop(cause: StoreError): void {
