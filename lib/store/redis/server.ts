@@ -131,8 +131,8 @@ export class Server {
   }
 
   private down(error: StoreError, wasReady: boolean): void {
-    // A demoted server refuses no subscriber, so that one would stay and miss its messages.
-    if (/READONLY|MASTERDOWN/.test(error.message)) this.subscriber?.drop(error);
+    // The address may lead elsewhere now. The old server refuses no subscriber, which would miss its messages.
+    if (wasReady) this.subscriber?.drop(error);
     // A socket that merely dropped gets one attempt to come back before anybody hears of it.
     if (wasReady && !isSilence(error) && !error.final) {
       this.batcher.rewind(error);
