@@ -36,7 +36,8 @@ export class Attempt {
   reported = 0;
   private readonly claims: WaiterClaim[] = [];
   private pending = 0;
-  private stopped = false;
+  /** The place of the first claim that was refused. It decides, and a quorum may answer later ones sooner. */
+  private stoppedAt = Infinity;
 
   constructor(
     private readonly context: Context,
@@ -98,10 +99,10 @@ export class Attempt {
     } else if (result.type === 'granted') {
       this.accept(claim, result.token, result.passes, time);
     } else if (result.type === 'conflict') {
-      this.stopped = true;
+      this.stoppedAt = Math.min(this.stoppedAt, this.claims.indexOf(claim));
       if (waiter && waiter.state !== 'done') this.line.disagreed(waiter, result.permits);
-    } else if (!this.stopped) {
-      this.stopped = true;
+    } else if (this.claims.indexOf(claim) < this.stoppedAt) {
+      this.stoppedAt = this.claims.indexOf(claim);
       this.busy = id !== 0;
       this.retryIn = result.retryIn;
       this.reported = waiters;
