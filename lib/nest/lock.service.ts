@@ -21,6 +21,7 @@ export class LockService {
   readonly #plan: LockPlan;
   readonly #tryPlan: LockPlan;
 
+  /** @internal */
   constructor(engine: LockEngine) {
     this.#engine = engine;
     this.#plan = planOf({}, engine.settings);

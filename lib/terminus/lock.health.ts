@@ -12,6 +12,7 @@ const DOWN_IS_THROWN = !('HealthIndicatorService' in terminus);
 export class LockHealthIndicator {
   readonly #engine: LockEngine;
 
+  /** @internal */
   constructor(engine: LockEngine) {
     this.#engine = engine;
   }
