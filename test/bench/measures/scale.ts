@@ -1,6 +1,13 @@
 import { sleep } from '../../support';
-import { sum } from '../statistics';
+import { sharedNow, sum } from '../statistics';
 import { type Child, type Measure, metered, type Run, startChild, warmUp } from './run';
+
+const COUNT_OUTLASTING = `
+  local count = 0
+  for _, key in ipairs(redis.call('keys', '*held:*')) do
+    if redis.call('pttl', key) > ARGV[1] + 10 then count = count + 1 end
+  end
+  return count`;
 
 /** Starts watching memory and Redis's slow log. */
 async function watch({ servers: [{ admin }], size }: Run, child: Child) {
@@ -31,16 +38,19 @@ export function held({ skip, periods }: { skip: number; periods: number }): Meas
     const child = await startChild(run);
     const watching = await watch(run, child);
     const period = await child.call.renewEvery();
-    await child.call.hold('held', run.size);
+    const heldAt = await child.call.hold('held', run.size);
     const [memory] = await Promise.all([watching.memory(), sleep(skip * period)]);
     const { node, redis } = await metered(run, [child], () => sleep(periods * period));
 
-    // KEYS leaves out what has expired, and EVAL_RO sets this script apart in the slow log.
-    const count = `return #redis.call('keys', '*held:*')`;
-    const kept = Number(await run.servers[0].admin.call('EVAL_RO', count, 0));
+    // The run may be shorter than a lease, so a key counts only if it outlasts its first one.
+    const firstLeaseLeft = run.setup.lease - (sharedNow() - heldAt);
+    // EVAL_RO sets this script apart in the slow log.
+    const kept = Number(
+      await run.servers[0].admin.call('EVAL_RO', COUNT_OUTLASTING, 0, Math.max(0, firstLeaseLeft)),
+    );
     const { rejected } = await child.call.release();
     if (kept < run.size || rejected)
-      throw new Error(`${Math.max(run.size - kept, rejected)} locks were lost`);
+      throw new Error(`${Math.max(run.size - kept, rejected)} locks were lost or not renewed`);
     await child.call.probe();
     return {
       nodeLoad: node / (periods * period * 10),
