@@ -1,5 +1,6 @@
 import { openSync, readdirSync, readFileSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
+import type { LockOptions } from 'nestjs-redis-lock';
 
 /** Short, so that faults outlast it. All times here are milliseconds. */
 export const LEASE = 1500;
@@ -22,7 +23,7 @@ export interface Call {
   worker: number;
   kind: string;
   keys: string[];
-  options: { wait?: number; mode?: 'read' | 'write'; permits?: number; minHold?: number; lease?: number };
+  options: LockOptions & Partial<Record<'wait' | 'permits' | 'minHold' | 'maxHold' | 'lease', number>>;
   asked: number;
   /** When its work began. */
   start?: number;
@@ -32,7 +33,7 @@ export interface Call {
   /** When its work ended. */
   end?: number;
   settled?: number;
-  /** `success`, `busy`, `unavailable`, a reason of loss, or another error. Absent if its process was killed. */
+  /** `success`, `busy`, `unavailable`, `cancelled`, `spent` (a ticket), a reason of loss, or another error. Absent if its process was killed. */
   outcome?: string;
   /** What the resource took from it, by key, or that it refused its token. */
   wrote?: Record<string, number>;

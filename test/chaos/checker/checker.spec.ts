@@ -87,6 +87,7 @@ describe('the checker, with no fault', () => {
     ],
     ['a lock that vanished', 'taken', [hold(10, 20, { outcome: 'taken' })]],
     ['an error of another kind', 'errors', [refusal(10, 20, { outcome: 'TypeError' })]],
+    ['an early maxHold', 'errors', [hold(10, 20, { options: { maxHold: 50 }, outcome: 'max-hold' })]],
     ['a wait with no end', 'waiting', [refusal(10, 2000 + REDIS_TIMEOUT)]],
   ])('reports %s', (_, rule, calls) => expect(broken(calls)).toEqual([rule]));
 

@@ -48,6 +48,12 @@ function waitedTooLong({ asked, start, settled, options, worker }: Call, { stall
   return excess > 0 && excess > covered(waiting, feltBy(worker, stalls));
 }
 
+function isExpected(outcome: string, { options, asked, settled }: Call) {
+  if (outcome === 'max-hold') return settled! - asked >= options.maxHold!;
+  if (outcome === 'cancelled') return options.signal !== undefined;
+  return ['success', 'busy', 'unavailable', 'expired', 'taken', 'spent', 'killed'].includes(outcome);
+}
+
 export function* checkCalls(history: History): Iterable<Violation> {
   for (const call of history.calls) {
     const { outcome = 'killed' } = call;
@@ -56,8 +62,7 @@ export function* checkCalls(history: History): Iterable<Violation> {
       yield broke('renewal', 'a lease ran out though Redis could be reached');
     if (outcome === 'taken' && !mayBeTaken(call, history))
       yield broke('taken', 'a lock was gone from Redis within its lease');
-    if (!['success', 'busy', 'unavailable', 'expired', 'taken', 'spent', 'killed'].includes(outcome))
-      yield broke('errors', `a call failed with ${outcome}`);
+    if (!isExpected(outcome, call)) yield broke('errors', `a call failed with ${outcome}`);
     if (waitedTooLong(call, history)) yield broke('waiting', 'a call waited past wait + redisTimeout');
   }
 }

@@ -1,10 +1,10 @@
-import type { Lock, LockOptions, LockService } from 'nestjs-redis-lock';
+import type { Lock, LockService } from 'nestjs-redis-lock';
 import { sleep } from '../../support/waiting';
 import { now, type Call } from '../history';
 import type { Resource } from './resource';
 
 const LOOK_EVERY = 25;
-const OUTCOMES = { LockBusyError: 'busy', LockUnavailableError: 'unavailable' };
+const OUTCOMES = { LockBusyError: 'busy', LockUnavailableError: 'unavailable', TimeoutError: 'cancelled' };
 let lastId = 0;
 
 export function outcomeOf(error: any): string {
@@ -41,7 +41,7 @@ export class Caller {
     this.journal(Object.assign(call, { outcome, settled: now() }));
   }
 
-  async withLock(keys: string[], options: Call['options'] & LockOptions, work: Work) {
+  async withLock(keys: string[], options: Call['options'], work: Work) {
     const call = this.ask(keys, options);
     const guarded = async (lock: Lock) => {
       this.begin(call, lock);

@@ -16,11 +16,24 @@ interface Kind {
 
 const WAITS = [0, 20, 300, 2000];
 const SLOW = Array.from({ length: 8 }, (_, index) => `slow:${index}`);
+const MIXED = ['a', 'b', 'c'].map((name) => `mixed:${name}`);
 const ACCOUNTS = ['a', 'b', 'c', 'd', 'e'].map((name) => `account:${name}`);
 /** On Cluster, faults aim at the slots of these. */
-export const BUSY_KEYS = ['hot', ...SLOW, 'catalogue', 'partner', 'cron', 'leader', 'job', ...ACCOUNTS];
+export const BUSY_KEYS = [
+  'hot',
+  ...SLOW,
+  ...MIXED,
+  'pool',
+  'catalogue',
+  'partner',
+  'cron',
+  'leader',
+  'job',
+  ...ACCOUNTS,
+];
 
 const oneTurn = () => new Promise(setImmediate);
+const together = (length: number, call: () => Promise<void>) => Promise.all(Array.from({ length }, call));
 
 /** Works under a lock that is taken and given up by hand. */
 async function byHand(caller: Caller, call: Call, lock: Lock, giveUp: () => Promise<unknown>) {
@@ -36,17 +49,13 @@ export const KINDS: Record<string, Kind> = {
     callers: 3,
     rest: 60,
     call: (caller, { between, pick }) =>
-      Promise.all(
-        Array.from({ length: 24 }, () =>
-          caller.withLock([`item:${between(1, 2000)}`], { wait: pick([0, 20]) }, oneTurn),
-        ),
-      ),
+      together(24, () => caller.withLock([`item:${between(1, 2000)}`], { wait: pick([0, 20]) }, oneTurn)),
   },
   /** One key, passed on within each process. */
   hot: {
-    callers: 6,
-    rest: 30,
-    call: (caller, { pick }) => caller.withLock(['hot'], { wait: pick(WAITS) }, oneTurn),
+    callers: 2,
+    rest: 40,
+    call: (caller, { pick }) => together(8, () => caller.withLock(['hot'], { wait: pick(WAITS) }, oneTurn)),
   },
   fair: {
     callers: 2,
@@ -99,6 +108,33 @@ export const KINDS: Record<string, Kind> = {
       caller.withLock(['partner'], { wait: pick(WAITS), permits: 3 }, (call, lock) =>
         caller.linger(call, lock, chance(0.01) ? 1.5 * LEASE : between(5, 40)),
       ),
+  },
+  /** Permits that are passed on within each process. */
+  quickPermits: {
+    callers: 1,
+    rest: 60,
+    needsOrder: true,
+    call: (caller, { pick }) =>
+      together(8, () => caller.withLock(['pool'], { wait: pick(WAITS), permits: 2 }, oneTurn)),
+  },
+  /** Options in any combination, on the same few keys. */
+  mixed: {
+    callers: 2,
+    rest: 100,
+    call: (caller, { between, chance, pick, shuffled }) =>
+      together(4, () => {
+        const options = {
+          wait: pick(WAITS),
+          ...(chance(0.25) && { mode: 'read' as const }),
+          ...(chance(0.15) && { lease: 300 }),
+          ...(chance(0.1) && { minHold: 30 }),
+          ...(chance(0.15) && { maxHold: 20 }),
+          ...(chance(0.2) && { signal: AbortSignal.timeout(between(0, 20)) }),
+        };
+        return caller.withLock(shuffled(MIXED).slice(0, pick([1, 1, 2])), options, (call, lock) =>
+          caller.linger(call, lock, pick([0, 0, 0, 2, 30])),
+        );
+      }),
   },
   minHold: {
     callers: 1,
