@@ -3,17 +3,14 @@ import type { Context } from './context.js';
 import type { Hold } from './hold.js';
 import type { Request } from './waiter.js';
 
-function about({ keys, plan }: Request) {
-  return { key: keys[0], keys, template: plan.template };
-}
-
 export function quote(keys: readonly string[]): string {
   const shown = keys.slice(0, 10).map((key) => JSON.stringify(key));
   return shown.join(', ') + (keys.length > shown.length ? ` and ${keys.length - shown.length} more` : '');
 }
 
-export function reportBusy({ events }: Context, request: Request): void {
-  if (events.isHeard) events.emit({ type: 'busy', ...about(request), waitMs: now() - request.startedAt });
+export function reportBusy({ events }: Context, { keys, plan, startedAt }: Request): void {
+  if (events.isHeard)
+    events.emit({ type: 'busy', key: keys[0], keys, template: plan.template, waitMs: now() - startedAt });
 }
 
 export function reportHold(
@@ -30,10 +27,17 @@ export function reportHold(
     );
   }
   if (!events.isHeard || hold.isReentry) return;
-  const base = { ...about(request), fencingToken: hold.token };
+  // Spelled out: spreading them would cost more than the lock.
+  const { keys } = request;
+  const { template } = request.plan;
+  const key = keys[0];
+  const fencingToken = hold.token;
   const holdMs = time - hold.since;
-  if (type === 'acquired') events.emit({ type, ...base, waitMs: time - request.startedAt });
-  else if (type === 'released') events.emit({ type, ...base, holdMs, releaseMs: now() - time });
-  else if (type === 'lost') events.emit({ type, ...base, holdMs, reason: hold.error!.reason });
-  else events.emit({ type, ...base, holdMs });
+  if (type === 'acquired')
+    events.emit({ type, key, keys, template, fencingToken, waitMs: time - request.startedAt });
+  else if (type === 'released')
+    events.emit({ type, key, keys, template, fencingToken, holdMs, releaseMs: now() - time });
+  else if (type === 'lost')
+    events.emit({ type, key, keys, template, fencingToken, holdMs, reason: hold.error!.reason });
+  else events.emit({ type, key, keys, template, fencingToken, holdMs });
 }

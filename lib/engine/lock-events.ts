@@ -55,8 +55,14 @@ class GuardedObservable<T> extends Observable<T> {
     // An operator's own subscriber routes its errors down the pipe.
     if (next && 'unsubscribe' in next) return super.subscribe(next as Observer<T>);
     const observer = (typeof next === 'object' && next) || { next, error, complete };
-    const guarded = (call: () => unknown) =>
-      void new Promise((resolve) => resolve(call())).catch(this.onError);
+    const guarded = (call: () => unknown) => {
+      try {
+        const result = call();
+        if (result) Promise.resolve(result).catch(this.onError);
+      } catch (thrown) {
+        this.onError(thrown);
+      }
+    };
     return super.subscribe({
       next: (value) => guarded(() => observer.next?.(value)),
       error: (thrown) => guarded(() => (observer.error ? observer.error(thrown) : this.onError(thrown))),

@@ -35,7 +35,7 @@ export class LockMetrics {
     const labels = this.labelsOf(template);
     waiters.add(-1, labels);
     if (!outcome) return;
-    acquisitions.add(1, { ...labels, 'lock.outcome': outcome });
+    acquisitions.add(1, { 'lock.template': labels['lock.template'], 'lock.outcome': outcome });
     wait.record(duration / 1000, labels);
   }
 
