@@ -1,5 +1,5 @@
-import { Injectable } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
+import { Inject, Injectable } from '@nestjs/common';
+import type { ModulesContainer } from '@nestjs/core';
 import { defer, mergeMap, type Observable } from 'rxjs';
 import type { LockEngine } from '../engine/lock-engine.js';
 import type { LockPlan } from '../options/lock-options.interface.js';
@@ -10,6 +10,7 @@ import { HandlerCall } from './handler-call.js';
 import type { Work } from './kept-hold.js';
 import { attachInterceptor } from './lock.interceptor.js';
 import { lockedObservable } from './locked-observable.js';
+import { MODULES } from './modules.provider.js';
 
 /** Where an instance keeps its application's runner. Nest prints the text if it has none to inject. */
 export const RUNNER = Symbol('@WithLock needs RedisLockModule.forRoot() in the imports of the root module');
@@ -29,7 +30,7 @@ export class MethodRunner {
   readonly #plans = new Map<GuardedMethod, LockPlan>();
   readonly #modules: ModulesContainer;
 
-  constructor(modules: ModulesContainer) {
+  constructor(@Inject(MODULES) modules: ModulesContainer) {
     this.#modules = modules;
     forEachBuiltElsewhere(modules, (instance) => this.#bind(instance));
   }

@@ -6,7 +6,7 @@ import {
   Module,
   type Provider,
 } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
+import type { ModulesContainer } from '@nestjs/core';
 import { LockEngine } from '../engine/lock-engine.js';
 import type { RedisLockModuleOptions, Settings } from '../options/module-options.interface.js';
 import { parseModuleOptions } from '../options/module-options.js';
@@ -15,6 +15,7 @@ import { LockStore } from '../store/lock-store.js';
 import { LockWatchdog } from '../watchdog/lock-watchdog.js';
 import { LockService } from './lock.service.js';
 import { MethodRunner } from './method-runner.js';
+import { MODULES, modulesProvider } from './modules.provider.js';
 import { LockHooksBack, LockHooksFront, LockShutdown } from './shutdown.js';
 
 /** What the class given as `useClass` or `useExisting` implements. */
@@ -39,7 +40,8 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<RedisLockModul
   .build();
 
 const providers: Provider[] = [
-  { provide: SETTINGS, inject: [OPTIONS, ModulesContainer, MethodRunner], useFactory: settingsOf },
+  modulesProvider,
+  { provide: SETTINGS, inject: [OPTIONS, MODULES, MethodRunner], useFactory: settingsOf },
   { provide: LockStore, inject: [SETTINGS], useFactory: createStore },
   { provide: LockEngine, inject: [LockStore, SETTINGS, MethodRunner], useFactory: startEngine },
   { provide: LockWatchdog, inject: [LockEngine], useFactory: (engine: LockEngine) => engine.watchdog },

@@ -1,7 +1,8 @@
-import { Injectable, Module } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
+import { Inject, Injectable, Module } from '@nestjs/common';
+import type { ModulesContainer } from '@nestjs/core';
 import { LockEngine } from '../engine/lock-engine.js';
 import { MethodRunner } from './method-runner.js';
+import { MODULES } from './modules.provider.js';
 
 /**
  * Holders must end before any other module closes a connection, and locks must work until all have closed.
@@ -15,7 +16,7 @@ export class LockShutdown {
   constructor(
     private readonly engine: LockEngine,
     private readonly runner: MethodRunner,
-    modules: ModulesContainer,
+    @Inject(MODULES) modules: ModulesContainer,
   ) {
     for (const module of modules.values()) {
       const rank =
