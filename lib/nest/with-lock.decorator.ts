@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
+import { types } from 'node:util';
 import { Inject } from '@nestjs/common';
 import { defer, mergeMap, type Observable } from 'rxjs';
 import type { LockOptions } from '../options/lock-options.interface.js';
@@ -25,6 +26,9 @@ export function WithLock(key: LockKey, options?: LockOptions): MethodDecorator {
       throw new TypeError(
         '@WithLock goes on an instance method, not on a class, a property or a static method',
       );
+    }
+    if (types.isGeneratorFunction(descriptor.value)) {
+      throw new TypeError('@WithLock cannot guard a generator, whose body would run after the release');
     }
     if (guardedMethodsOf(prototype).length === 0) Inject(MethodRunner)(prototype, RUNNER);
     descriptor.value = guard(new GuardedMethod(prototype, name, key, options), descriptor.value);

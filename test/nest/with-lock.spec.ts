@@ -75,6 +75,13 @@ describe('@WithLock', () => {
     expect(seen).toEqual([true, true, true, true]);
   });
 
+  it('locks a call from a constructor', async () => {
+    class Eager extends Orders {
+      paid = this.pay(1);
+    }
+    expect(await (await world.boot({ providers: [Eager] })).get(Eager).paid).toBe(true);
+  });
+
   it('uses the Redis of its own application', async () => {
     const elsewhere = await createApp((await startRedis()).options, [Orders]);
     const here = await world.boot({ providers: [Orders] });
@@ -183,5 +190,6 @@ describe('@WithLock', () => {
     expect(() => apply(WithLock('<orderId>'))).toThrow(/Orders\.viaThis.*<orderId>.*would: <id>/);
     expect(() => apply(WithLock('k', { wait: 'soon' }))).toThrow(/Orders\.viaThis.*"wait"/);
     expect(() => apply(WithLock('k'), Orders)).toThrow('instance method');
+    expect(() => WithLock('k')({}, 'rows', { async *value() {} })).toThrow('generator');
   });
 });
