@@ -39,7 +39,8 @@ export class LeasePage {
   readonly flags: Uint16Array;
   private readonly confirmedHalves: Int32Array;
   private readonly keyLengths: Uint16Array;
-  private readonly keys: Uint16Array;
+  private readonly keys: DataView;
+  private readonly keyBytes: Buffer;
 
   constructor(
     /** The longest key that fits, in UTF-16 units. */
@@ -57,21 +58,21 @@ export class LeasePage {
     this.states = new Int32Array(shared, at(40), PAGE_SLOTS);
     this.flags = new Uint16Array(shared, at(44), PAGE_SLOTS);
     this.keyLengths = new Uint16Array(shared, at(46), PAGE_SLOTS);
-    this.keys = new Uint16Array(shared, at(48));
+    this.keys = new DataView(shared, at(48));
+    this.keyBytes = Buffer.from(shared, at(48));
   }
 
   /** Also forgets the last lease's renewals. */
   writeKey(slot: number, key: string): void {
     const start = slot * this.keyUnits;
-    for (let i = 0; i < key.length; i++) this.keys[start + i] = key.charCodeAt(i);
+    for (let i = 0; i < key.length; i++) this.keys.setUint16(2 * (start + i), key.charCodeAt(i), true);
     this.keyLengths[slot] = key.length;
     this.confirmedHalves[2 * slot] = this.confirmedHalves[2 * slot + 1] = 0;
   }
 
   readKey(slot: number): string {
-    const start = slot * this.keyUnits;
-    const units = this.keys.subarray(start, start + this.keyLengths[slot]);
-    return String.fromCharCode.apply(null, units as unknown as number[]);
+    const start = 2 * slot * this.keyUnits;
+    return this.keyBytes.toString('utf16le', start, start + 2 * this.keyLengths[slot]);
   }
 
   deadline(slot: number): number {

@@ -1,7 +1,7 @@
 import { deadlineOf, now } from '../runtime/clock.js';
 import { detached } from '../runtime/detach.js';
 import { StoreError, type LockSession, type LockStore, type Share, type Terms } from '../store/lock-store.js';
-import { LeasePage, PAGE_SLOTS, SlotFlag, SlotState } from './lease-page.js';
+import { LeasePage, SlotFlag, SlotState } from './lease-page.js';
 import {
   Gauge,
   heartbeatOf,
@@ -11,6 +11,7 @@ import {
   type RenewerSettings,
   type Report,
 } from './protocol.js';
+import { Sweep } from './sweep.js';
 
 /** By a slot's flags: as much of its terms as renewing and releasing need. */
 const TERMS = Array.from({ length: 8 }, (_, flags): Terms => ({
@@ -31,6 +32,7 @@ export class Renewer {
   private readonly timer: NodeJS.Timeout;
   private readonly interval: number;
   private lastRound = now();
+  private sweep: Sweep | undefined;
   private ended: string[] = [];
   private renewals: Renewal[] = [];
 
@@ -66,49 +68,58 @@ export class Renewer {
     if (missed > 0) Atomics.add(gauges, Gauge.MissedRounds, BigInt(missed));
     Atomics.store(gauges, Gauge.LastRound, BigInt(Math.ceil(time)));
     this.lastRound = time;
-    this.round(time + this.interval / 2);
+    if (this.sweep && !this.sweep.isDone) this.sweep.hurry();
+    else this.round(time + this.interval / 2);
   }
 
   /** Renews what is due by `horizon`. A renewal that fails stays due, so the next round tries again. */
   private round(horizon: number): void {
     const { gauges, maxStall } = this.settings;
-    const time = now();
-    const stalled = time - Number(Atomics.load(gauges, Gauge.Heartbeat)) > maxStall + heartbeatOf(maxStall);
-    for (const page of this.pages.values()) {
-      const { states, dues, limits } = page;
-      for (let slot = 0; slot < PAGE_SLOTS; slot++) {
-        // A first look, without owning the slot.
-        if ((states[slot] as SlotState) !== SlotState.Live) continue;
-        if (limits[slot] + MAX_HOLD_GRACE > time && (stalled || dues[slot] > horizon)) continue;
-        if (page.swap(slot, SlotState.Live, SlotState.Busy)) this.serve(page, slot, time);
-      }
-    }
+    const stalled = now() - Number(Atomics.load(gauges, Gauge.Heartbeat)) > maxStall + heartbeatOf(maxStall);
+    this.sweep = new Sweep(this.pages.values(), {
+      isDue: (page, slot, time) => isOverLimit(page, slot, time) || (!stalled && page.dues[slot] <= horizon),
+      serve: (page, slot, time, sweep) => this.serve(page, slot, time, sweep),
+    });
   }
 
-  private serve(page: LeasePage, slot: number, sentAt: number): void {
-    const { lease, gauges } = this.settings;
+  private serve(page: LeasePage, slot: number, sentAt: number, sweep: Sweep): boolean {
     const flags = page.flags[slot];
     const share: Share = { key: page.readKey(slot), id: page.ids[slot], terms: TERMS[flags] };
-    if (page.limits[slot] + MAX_HOLD_GRACE <= sentAt) {
+    if (isOverLimit(page, slot, sentAt)) {
       this.leave(page, slot, SlotState.Stopped);
-      return this.session.release(share, false, () => undefined);
+      this.session.release(share, false, () => undefined);
+      return false;
     }
-    if (flags & SlotFlag.Fixed) {
-      return this.session.renew(share, 0, (held) => this.settle(page, slot, held, sentAt));
-    }
+    const isFixed = (flags & SlotFlag.Fixed) !== 0;
     // Past its deadline the holder may have been told that it lost the lock.
-    if (page.deadline(slot) <= sentAt) return void this.leave(page, slot, SlotState.Live);
-
-    this.session.renew(share, lease, (held) => {
-      if (held === true) Atomics.store(page.confirmed, slot, BigInt(Math.floor(deadlineOf(sentAt, lease))));
-      const lateness = Math.max(sentAt - page.dues[slot], 0);
-      if (!this.settle(page, slot, held, sentAt)) return;
-      Atomics.add(gauges, held === true ? Gauge.Renewals : Gauge.Failures, 1n);
-      if (gauges[Gauge.Listening] === 0n) return;
-      const error = held === true ? undefined : held ? held.message : 'The lock is gone from Redis';
-      this.reportSoon();
-      this.renewals.push({ key: share.key, duration: now() - sentAt, lateness, error });
+    if (!isFixed && page.deadline(slot) <= sentAt) {
+      this.leave(page, slot, SlotState.Live);
+      return false;
+    }
+    this.session.renew(share, isFixed ? 0 : this.settings.lease, (held) => {
+      if (isFixed) this.settle(page, slot, held, sentAt);
+      else this.renewed(share, page, slot, held, sentAt);
+      sweep.answered();
     });
+    return true;
+  }
+
+  private renewed(
+    { key }: Share,
+    page: LeasePage,
+    slot: number,
+    held: boolean | StoreError,
+    sentAt: number,
+  ): void {
+    const { lease, gauges } = this.settings;
+    if (held === true) Atomics.store(page.confirmed, slot, BigInt(Math.floor(deadlineOf(sentAt, lease))));
+    const lateness = Math.max(sentAt - page.dues[slot], 0);
+    if (!this.settle(page, slot, held, sentAt)) return;
+    Atomics.add(gauges, held === true ? Gauge.Renewals : Gauge.Failures, 1n);
+    if (gauges[Gauge.Listening] === 0n) return;
+    const error = held === true ? undefined : held ? held.message : 'The lock is gone from Redis';
+    this.reportSoon();
+    this.renewals.push({ key, duration: now() - sentAt, lateness, error });
   }
 
   /** False if the holder let go meanwhile, and then the outcome means nothing. */
@@ -139,4 +150,8 @@ export class Renewer {
       if (ended.length > 0) this.report({ type: 'ended', keys: ended });
     });
   }
+}
+
+function isOverLimit(page: LeasePage, slot: number, time: number): boolean {
+  return page.limits[slot] + MAX_HOLD_GRACE <= time;
 }

@@ -18,6 +18,7 @@ export enum Code {
   PlainRelease,
   /** From here on, an operation has an argument. */
   PlainToken,
+  PlainRenew,
   Claim,
   Release,
   Renew,
@@ -137,7 +138,8 @@ export class RenewOperation extends Step<boolean> {
     private readonly lease: number,
     done: Done<boolean>,
   ) {
-    super(Code.Renew, share.key, share.id, done);
+    const plain = lease > 0 && typeof share.id === 'number' && !isShared(share.terms);
+    super(plain ? Code.PlainRenew : Code.Renew, share.key, share.id, done);
     this.shared = isShared(share.terms);
   }
 

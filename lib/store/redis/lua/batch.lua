@@ -9,7 +9,7 @@
 
 local input = cjson.decode(ARGV[1])
 local prefix, owner, pid, renewed_lease, layout = input[1], input[2], input[3], input[4], input[5]
-local PLAIN_CLAIM, PLAIN_TRY, PLAIN_RELEASE, PLAIN_TOKEN = 1, 2, 3, 4
+local PLAIN_CLAIM, PLAIN_TRY, PLAIN_RELEASE, PLAIN_TOKEN, PLAIN_RENEW = 1, 2, 3, 4, 5
 local call, try, format, find, type = redis.call, redis.pcall, string.format, string.find, type
 local sharded, stem = layout ~= 'single', owner .. ':'
 -- No UTF-8 text has this byte, so no user's key can collide with ours.
@@ -115,6 +115,10 @@ local function run()
       end
     elseif opened[key] then
       -- What the general code knows of this key must stay true.
+    elseif code == PLAIN_RENEW then
+      if try('HEXISTS', name, field) == 1 and call('PTTL', name) < argument then
+        reply = call('PEXPIRE', name, argument)
+      end
     elseif code == PLAIN_RELEASE then
       local queued = not unqueued and call('EXISTS', own .. tag .. 'q' .. key) == 1
       local removed = try('HDEL', name, field)

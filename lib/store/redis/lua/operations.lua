@@ -156,7 +156,7 @@ local function plain_claim(waiters)
   end
 end
 
-local by_code = { plain_claim(1), plain_claim(0), release, false, claim, release, renew, rewrite, inspect, force_release }
+local by_code = { plain_claim(1), plain_claim(0), release, false, renew, claim, release, renew, rewrite, inspect, force_release }
 
 return {
   -- `freed` and `heard` carry on from a plain release that found somebody waiting.
