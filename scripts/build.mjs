@@ -1,18 +1,40 @@
 // Builds lib/ twice: CommonJS for Nest 10 and 11 under jest, ES modules for everything else.
-import { execFileSync } from 'node:child_process';
-import { cpSync, rmSync, writeFileSync } from 'node:fs';
+import { execFileSync, execSync } from 'node:child_process';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { join } from 'node:path';
 
-const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+// `npm pack` on a fresh clone comes straight here, and its standard output must be the file's name alone.
+if (!existsSync('node_modules')) {
+  execSync('npm install --include=dev --ignore-scripts --no-audit --no-fund', { stdio: ['ignore', 2, 2] });
+}
+
+const require = createRequire(import.meta.url);
+const tsc = require.resolve('typescript/bin/tsc');
+const entries = Object.keys(require('../package.json').exports).filter((name) => !name.endsWith('.json'));
 const formats = {
   cjs: [],
   esm: ['--module', 'esnext', '--moduleResolution', 'bundler'],
 };
+
+/** Removes the declarations that no entry point leads to: they name types that `stripInternal` took out. */
+function prunePrivateDeclarations(out) {
+  const reached = new Set(entries.map((entry) => join(out, entry, 'index.d.ts')));
+  for (const file of reached) {
+    for (const [, path] of readFileSync(file, 'utf8').matchAll(/['"](\.\.?\/[^'"]+)\.js['"]/g)) {
+      reached.add(join(file, '..', `${path}.d.ts`));
+    }
+  }
+  for (const name of readdirSync(out, { recursive: true })) {
+    if (/\.d\.c?ts$/.test(name) && !reached.has(join(out, name))) rmSync(join(out, name));
+  }
+}
 
 for (const [format, flags] of Object.entries(formats)) {
   const out = `dist/${format}`;
   rmSync(out, { recursive: true, force: true });
   execFileSync(process.execPath, [tsc, '--outDir', out, '--noCheck', ...flags], { stdio: 'inherit' });
   cpSync('lib', out, { recursive: true, filter: (path) => !/\.c?ts$/.test(path) });
+  prunePrivateDeclarations(out);
 }
 writeFileSync('dist/esm/package.json', '{ "type": "module" }\n');
