@@ -1,0 +1,169 @@
+import { join } from 'node:path';
+import manifest from '../../package.json';
+import { startRedis } from '../support';
+import { checkout, createProject, freshClone, node, sh, temporaryFolder } from './project';
+import { setups } from './setups';
+import { envFor, expectCleanShutdown, expectLockToOutlastStall, startShop } from './shop';
+
+jest.setTimeout(300_000);
+
+const folders = {} as Record<keyof typeof setups | 'linters', string>;
+let clone: string;
+let tarball: string;
+
+// Installs mostly wait for the registry, so they all run side by side.
+beforeAll(async () => {
+  for (const [setup, options] of Object.entries(setups)) folders[setup] = createProject(options);
+  folders.linters = temporaryFolder();
+  clone = await freshClone();
+  tarball = join(folders.nest11, `${manifest.name}-${manifest.version}.tgz`);
+
+  // The README's two commands, each on a clone that has nothing installed or built.
+  const fromPath = sh(folders.nest11, `npm install "$(npm pack --silent ${clone})"`);
+  const fromGit = sh(folders.bare, `npm install git+file://${clone}`);
+  const fromTarball = [folders.nest10, folders.nest12].map(async (folder) => {
+    await Promise.all([sh(folder, 'npm install'), fromPath]);
+    await sh(folder, `npm install "${tarball}"`);
+  });
+  const linters = sh(folders.linters, 'npm init -y && npm install publint@0.3 @arethetypeswrong/cli@0.18');
+  const installs = [fromPath, fromGit, ...fromTarball, linters];
+  // None may still be writing when a failure has the folders removed.
+  await Promise.allSettled(installs);
+  await Promise.all(installs);
+});
+
+function project(setup: keyof typeof setups) {
+  const run = (command: string, env?: object) => sh(folders[setup], command, env);
+  const boot = (file: string, version = 20) => startShop(folders[setup], file, version);
+  return {
+    run,
+    boot,
+    runNode: async (version: number, args: string) =>
+      run(`"${node(version)}" ${args}`, envFor(await startRedis())),
+    async expectToWork(file: string, version?: number) {
+      const shop = await boot(file, version);
+      await expectLockToOutlastStall(shop);
+      await expectCleanShutdown(shop);
+    },
+  };
+}
+
+type Project = ReturnType<typeof project>;
+
+function itRuns({ run, expectToWork }: Project, versions: number[]) {
+  it('compiles under strict, with our declarations checked', async () => {
+    expect(await run('npx tsc')).toBe('');
+  });
+
+  it.each(versions)('keeps a lock through a stall and shuts down in order, on Node %i', (version) =>
+    expectToWork('dist/main.js', version),
+  );
+}
+
+function itHasExtras({ runNode }: Project, version: number) {
+  it('traces locks and reports their health', async () => {
+    const printed = await runNode(version, 'dist/extras.js');
+    expect(JSON.parse(printed)).toEqual({ open: 'ok', closed: ['locks'], spans: 2 });
+  });
+}
+
+function itRunsUnderJest({ runNode }: Project, version: number, flags = '') {
+  it("runs under the user's jest, on Redis and in memory, and lets it exit", async () => {
+    const jest = `node_modules/jest/bin/jest.js --config '{"rootDir":"dist","transform":{}}'`;
+    const printed = await runNode(version, `${flags} ${jest}`);
+    expect(printed).toMatch(/Tests: +2 passed, 2 total/);
+    expect(printed).not.toContain('did not exit');
+  });
+}
+
+describe('the tarball', () => {
+  it('holds only what users need', async () => {
+    const files = (await sh(checkout, `tar -tzf "${tarball}"`)).trim().split('\n');
+    const built = /^package\/dist\/(cjs|esm)\/.*\.(c?js|d\.c?ts|lua)$/;
+    const papers = /^package\/((dist\/esm\/)?package\.json|(README|CHANGELOG)\.md|LICENSE)$/;
+    expect(files.filter((file) => !built.test(file) && !papers.test(file))).toEqual([]);
+    expect(files).toContain('package/LICENSE');
+  });
+
+  it('passes publint and attw', async () => {
+    expect(await sh(folders.linters, `npx publint run --strict "${tarball}"`)).toContain('All good!');
+    expect(await sh(folders.linters, `npx attw "${tarball}"`)).toContain('No problems found');
+  });
+});
+
+describe('Nest 10 in CommonJS, with the lowest ioredis and moduleResolution node', () => {
+  const shop = project('nest10');
+  itRuns(shop, [20, 22]);
+  itHasExtras(shop, 20);
+  itRunsUnderJest(shop, 20);
+});
+
+describe('from a path: Nest 11 in CommonJS, with ioredis 6', () => {
+  const shop = project('nest11');
+  const { run, boot, expectToWork } = shop;
+  itRuns(shop, [24]);
+  itHasExtras(shop, 22);
+
+  it('works when built by SWC', async () => {
+    await run('rm -r dist && npx nest build --builder swc');
+    await expectToWork('dist/src/main.js');
+  });
+
+  it('works when built by webpack', async () => {
+    await run('rm -r dist && npx nest build --webpack');
+    await expectToWork('dist/main.js');
+  });
+
+  describe('in a single file', () => {
+    const absent = ['@nestjs/microservices', '@nestjs/websockets', 'class-transformer', 'class-validator'];
+    const bundle = (flags: string) =>
+      run(
+        `npx esbuild compiled/main.js --bundle --platform=node --outfile=bundle.js ${flags} ` +
+          absent.map((name) => `--external:${name}`).join(' '),
+      );
+    const keepingNames = '--minify-syntax --minify-whitespace';
+    beforeAll(() => run('npx tsc --outDir compiled --noCheck'));
+
+    it('fails the boot with the remedy when the library is inside', async () => {
+      await bundle(keepingNames);
+      await expect(boot('bundle.js')).rejects.toThrow('mark nestjs-redis-lock as external');
+    });
+
+    it('fails the boot with the remedy when a minifier renames a parameter', async () => {
+      await bundle('--minify --packages=external');
+      await expect(boot('bundle.js')).rejects.toThrow('A position such as <0> works too');
+    });
+
+    it('works minified once the remedies are followed', async () => {
+      await run("sed -i.old 's/<orderId>/<0>/' compiled/main.js");
+      await bundle('--minify --packages=external');
+      await expectToWork('bundle.js');
+    });
+  });
+});
+
+describe('Nest 12 in ES modules, with ioredis 6', () => {
+  const shop = project('nest12');
+  itRuns(shop, [20, 24]);
+  itHasExtras(shop, 24);
+  itRunsUnderJest(shop, 24, '--experimental-vm-modules');
+
+  it('works from CommonJS too', async () => {
+    await shop.run('npm pkg set type=commonjs && npx tsc');
+    await shop.expectToWork('dist/main.js', 22);
+  });
+});
+
+describe('from a git URL: Nest 11 in ES modules, with ioredis 5 and no optional peer', () => {
+  const shop = project('bare');
+  itRuns(shop, [22]);
+
+  it('has brought no optional peer', async () => {
+    expect(await shop.run('ls -d node_modules/@*/*')).not.toMatch(/terminus|opentelemetry/);
+  });
+
+  it('fails the boot with the remedy when a folder is linked instead', async () => {
+    await shop.run(`npm install ${clone}`);
+    await expect(shop.boot('dist/main.js')).rejects.toThrow('npm install "$(npm pack --silent <folder>)"');
+  });
+});
