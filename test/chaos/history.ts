@@ -38,6 +38,8 @@ export interface Call {
   /** What the resource took from it, by key, or that it refused its token. */
   wrote?: Record<string, number>;
   refused?: boolean;
+  /** It ended by detaching, with a ticket that is good this long. */
+  ticketLease?: number;
   /** The id of the call whose ticket it came with. */
   adopts?: string;
 }

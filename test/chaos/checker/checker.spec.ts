@@ -41,6 +41,10 @@ describe('the checker, with no fault', () => {
     ['readers that began out of order', [hold(10, 40, read), hold(20, 30, { ...read, asked: 1, token: 5 })]],
     ['as many holders as permits', [hold(10, 30, two), hold(20, 50, two), hold(35, 40, two)]],
     ['a holder after a minHold', [hold(10, 20, cron), hold(110, 120, cron)]],
+    [
+      'a detach that outlasted its ticket',
+      [hold(10, 20, { ticketLease: 50, settled: 80, outcome: 'taken' })],
+    ],
     ['an adopter after its giver', [hold(10, 20), hold(30, 40, { adopts: '10' })]],
     [
       'work that ran on after it was told, and was fenced off',
@@ -86,6 +90,7 @@ describe('the checker, with no fault', () => {
       [hold(10, 20, { options: { lease: 50 }, outcome: 'expired' })],
     ],
     ['a lock that vanished', 'taken', [hold(10, 20, { outcome: 'taken' })]],
+    ['a lock that vanished at its detach', 'taken', [hold(10, 20, { ticketLease: 50, outcome: 'taken' })]],
     ['an error of another kind', 'errors', [refusal(10, 20, { outcome: 'TypeError' })]],
     ['an early maxHold', 'errors', [hold(10, 20, { options: { maxHold: 50 }, outcome: 'max-hold' })]],
     ['a wait with no end', 'waiting', [refusal(10, 2000 + REDIS_TIMEOUT)]],

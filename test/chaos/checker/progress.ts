@@ -34,8 +34,11 @@ function mayExpire(call: Call, { faults, stalls }: History) {
 }
 
 /** Within its confirmed lease, a lock can only be gone if Redis dropped it. */
-function mayBeTaken(call: Call, { dataLosses }: History) {
-  return dataLosses.some((loss) =>
+function mayBeTaken(call: Call, history: History) {
+  // Nothing is renewed from the call of `detach` on, so a slow one finds that its time is up.
+  const { ticketLease, end, settled } = call;
+  if (ticketLease && (settled! - end! >= ticketLease || mayExpire(call, history))) return true;
+  return history.dataLosses.some((loss) =>
     call.token === undefined
       ? call.asked <= loss.at + LEASE && call.settled! >= loss.at
       : wasDropped(call as Hold, loss) && call.settled! >= loss.at - LEASE,

@@ -167,14 +167,17 @@ export const KINDS: Record<string, Kind> = {
     callers: 1,
     rest: 100,
     async call(caller) {
-      const call = caller.ask(['job'], { wait: 300 });
+      const call = { ...caller.ask(['job'], { wait: 300 }), ticketLease: 400 };
       const lock = await caller.locks
         .acquire('job', call.options)
         .catch((error) => caller.settle(call, outcomeOf(error)));
       if (!lock) return;
       await byHand(caller, call, lock, async () => {
         try {
-          await caller.resource.send({ ticket: await lock.detach({ lease: 400 }), from: call.id });
+          await caller.resource.send({
+            ticket: await lock.detach({ lease: call.ticketLease }),
+            from: call.id,
+          });
         } finally {
           await lock.release();
         }
