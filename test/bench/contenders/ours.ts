@@ -6,9 +6,8 @@ import type * as Library from '../../../lib/index';
 import { type Keys, type Locker, nodesOf, type Open, type Work } from './contender';
 
 // This folder is a package of its own, so the name resolves only from the repository's root.
-const { LockService, RedisLockModule, WithLock } = createRequire(resolve('package.json'))(
-  'nestjs-redis-lock',
-) as typeof Library;
+const load = createRequire(resolve('package.json'));
+const { LockService, RedisLockModule, WithLock } = load('nestjs-redis-lock') as typeof Library;
 
 export const open: Open = async (setup, variants) => {
   const nodes = nodesOf(setup);
@@ -20,6 +19,10 @@ export const open: Open = async (setup, variants) => {
       watchdog: { timeout: setup.lease },
     }),
   ];
+  if (variants.includes('metrics')) {
+    load('./test/bench/contenders/telemetry').startSdk({ spans: variants.includes('spans') });
+    imports.push({ module: load('nestjs-redis-lock/otel').LockTelemetryModule });
+  }
   const options = {
     ...(variants.includes('fair') && { fair: true }),
     ...(setup.permits && { permits: setup.permits }),
@@ -39,6 +42,7 @@ export const open: Open = async (setup, variants) => {
   );
   const guarded = app.get(Guarded);
   const locks = app.get(LockService);
+  if (variants.includes('events')) locks.events$.subscribe(() => {});
 
   const styles: Record<string, Locker['run']> = {
     withLock: (keys, work) => locks.withLock(keys, work),

@@ -71,6 +71,11 @@ export const ROWS: Row[] = [
     measure: throughput(MANY),
   },
   {
+    id: 'telemetry',
+    contenders: ['ours', 'ours+events', 'ours+metrics', 'ours+metrics+spans'],
+    measure: throughput(MANY),
+  },
+  {
     id: 'http',
     contenders: ['ours', 'no-lock', 'murlock', ...pipelined('redis-semaphore')],
     measure: http,
