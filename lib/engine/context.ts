@@ -27,6 +27,8 @@ export interface Context {
   readonly chain: CallChain;
   readonly grants: Grants;
   readonly lines: Lines;
+  /** Opens `session` ahead of its first use. Not at once: a boot that fails has nobody to close the sockets. */
+  connect(): void;
 }
 
 export function logError(logger: LockLogger, what: string, error: unknown): void {

@@ -4,7 +4,7 @@ import type { Settings } from '../options/module-options.interface.js';
 import { Alarms } from '../runtime/alarms.js';
 import { now } from '../runtime/clock.js';
 import { detached } from '../runtime/detach.js';
-import type { LockStore, StoreClient } from '../store/lock-store.js';
+import type { LockSession, LockStore, StoreClient } from '../store/lock-store.js';
 import { LockWatchdog } from '../watchdog/lock-watchdog.js';
 import type { Renewal } from '../watchdog/protocol.js';
 import { CallChain } from './call-chain.js';
@@ -16,7 +16,7 @@ import { LockEvents, type LockEvent } from './lock-events.js';
 /** A connection that flaps is worth one line in this time. */
 const OUTAGE_LOG_PAUSE = 30_000;
 
-/** Wires the parts of an engine together, and starts the watchdog and the connections. */
+/** Wires the parts of an engine together, and starts the watchdog. */
 export async function createContext(
   store: LockStore,
   settings: Settings,
@@ -32,23 +32,37 @@ export async function createContext(
     (listening) => watchdog.listen(listening),
     (error) => logError(logger, 'A subscriber of events$ failed', error),
   );
-  const parts = {
-    settings,
-    owner,
-    logger,
-    watchdog,
-    events,
-    hooks: {},
-    alarms: new Alarms(),
-    chain: new CallChain(owner),
-  };
-  const context = parts as { -readonly [Part in keyof Context]: Context[Part] };
-  context.grants = new Grants(context);
-  context.lines = new Lines(context);
-
+  const context = new Parts(store, settings, owner, logger, watchdog, events);
   await watchdog.start(store, owner);
-  context.session = detached(() => store.open(clientOf(context)));
   return context;
+}
+
+class Parts implements Context {
+  readonly hooks = {};
+  readonly alarms = new Alarms();
+  readonly grants: Grants = new Grants(this);
+  readonly lines: Lines = new Lines(this);
+  readonly chain: CallChain;
+  private opened: LockSession | undefined;
+
+  constructor(
+    private readonly store: LockStore,
+    readonly settings: Settings,
+    readonly owner: string,
+    readonly logger: LockLogger,
+    readonly watchdog: LockWatchdog,
+    readonly events: LockEvents,
+  ) {
+    this.chain = new CallChain(owner);
+  }
+
+  get session(): LockSession {
+    return this.opened ?? this.connect();
+  }
+
+  connect(): LockSession {
+    return (this.opened ??= detached(() => this.store.open(clientOf(this))));
+  }
 }
 
 function clientOf({ owner, settings, lines, grants, watchdog, logger, hooks }: Context): StoreClient {

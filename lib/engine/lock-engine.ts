@@ -128,6 +128,10 @@ export class LockEngine {
     return this.begin(await adopt(this.#context, ticket)).lock;
   }
 
+  connect(): void {
+    this.#context.connect();
+  }
+
   /** Rejects unless the store can serve locks. */
   ping(): Promise<void> {
     return this.#context.session.ping();

@@ -26,6 +26,10 @@ export class LockShutdown {
     }
   }
 
+  connect(): void {
+    this.engine.connect();
+  }
+
   async drain(what: 'calls' | 'all'): Promise<void> {
     if (this.isFirst(what)) await this.engine.drain(what);
   }
@@ -44,6 +48,10 @@ export class LockShutdown {
 @Injectable()
 class LockHooks {
   constructor(private readonly shutdown: LockShutdown) {}
+
+  onModuleInit(): void {
+    this.shutdown.connect();
+  }
 
   onModuleDestroy(): Promise<void> {
     return this.shutdown.drain('calls');
