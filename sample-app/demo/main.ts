@@ -12,8 +12,9 @@ const scenes: [string, (stage: Stage) => Promise<void>][] = [
   ['Carts lock all their items', carts],
   ['Work outlasts a fixed lease', fixedLease],
   ['The same work, with the watchdog', watchdog],
-  ['The event loop is blocked for five leases', blockedEventLoop],
+  // Before the blocked loop, whose overdue timer fires later than any minHold within a tick could cover.
   ['Meanwhile, both instances had the same cron job', cron],
+  ['The event loop is blocked for five leases', blockedEventLoop],
   ['The holder is killed', killedHolder],
 ];
 

@@ -26,6 +26,16 @@ export class ShopDatabase implements OnApplicationShutdown {
     return (await this.redis.eval(FENCED_WRITE, 1, name, JSON.stringify(value), fencingToken)) === 1;
   }
 
+  /** Adds to a log that keeps its last entries. */
+  async append(name: string, entry: unknown, kept: number): Promise<void> {
+    await this.redis.rpush(name, JSON.stringify(entry));
+    await this.redis.ltrim(name, -kept, -1);
+  }
+
+  async entries<T>(name: string): Promise<T[]> {
+    return (await this.redis.lrange(name, 0, -1)).map((json) => JSON.parse(json) as T);
+  }
+
   onApplicationShutdown(): void {
     this.redis.disconnect();
   }

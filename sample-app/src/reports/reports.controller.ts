@@ -18,12 +18,11 @@ export class ReportsController {
   @Cron('*/2 * * * * *')
   @WithLock('report', { minHold: '1500ms', onBusy: 'skip' })
   async write(): Promise<void> {
-    const report = { pid: process.pid, at: Date.now() };
-    await this.database.write('reports', [...(await this.list()), report].slice(-KEPT));
+    await this.database.append('report-log', { pid: process.pid, at: Date.now() }, KEPT);
   }
 
   @Get()
-  async list(): Promise<Report[]> {
-    return (await this.database.read<Report[]>('reports')) ?? [];
+  list(): Promise<Report[]> {
+    return this.database.entries('report-log');
   }
 }
