@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import { Redis, type RedisOptions } from 'ioredis';
 import { now } from '../../runtime/clock.js';
 import { detached, later } from '../../runtime/detach.js';
@@ -111,6 +112,11 @@ export class Connection {
     this.generation++;
     clearTimeout(this.timer);
     this.client.disconnect();
+    const connector = Reflect.get(this.client, 'connector') as { stream?: Socket };
+    // A socket that still connected would start subscriptions to Sentinel that nobody closes.
+    connector.stream?.destroy();
+    // While no Sentinel answers, ioredis keeps its dead sockets and adds a listener to them at each attempt.
+    Object.assign(connector, { stream: undefined, failoverDetector: undefined });
   }
 
   private pause(): void {
