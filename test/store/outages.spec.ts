@@ -167,7 +167,7 @@ describe('a server', () => {
     const waiter = fleet.locks.withLock('a', () => 'served', { wait: Infinity });
     await queued(fleet.other, 'a');
     await sleep(50);
-    await fleet.redis.admin.multi().client('KILL', 'TYPE', 'pubsub').del(`lock:${lock.key}`).exec();
+    await fleet.redis.admin.multi().call('CLIENT', 'KILL', 'TYPE', 'pubsub').del(`lock:${lock.key}`).exec();
     expect(await waiter).toBe('served');
   });
 
