@@ -74,16 +74,17 @@ describe('passing a lock within the process', () => {
     ['quick', () => {}, 2000],
     ['slow', () => blockEventLoop(4), 60],
   ])('ends the turn of %s work, so that another process gets in', async (_, work, count) => {
-    const blocker = await other.acquire(key);
+    const blocker = await locks.acquire(key);
     let served = 0;
     const calls = [locks.withLock(key, () => served++)];
     await queued(locks, key);
     await sleep(30);
-    const outsider = other.withLock(key, () => served, { reentrant: false });
+    const outsider = other.withLock(key, () => served);
     await queued(locks, key, 2);
     await sleep(30);
     calls.push(...range(count).map(() => locks.withLock(key, () => (work(), served++))));
     await blocker.release();
+    expect(await outsider).toBeGreaterThan(0);
     expect(await outsider).toBeLessThan(count / 2);
     await Promise.all(calls);
   });
