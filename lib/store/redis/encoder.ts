@@ -1,5 +1,5 @@
 import { Code, RenewOperation, type Operation } from './operations.js';
-import { slotOf, tagOf } from './slots.js';
+import { hashTagOf, slotOf, tagOf } from './slots.js';
 
 /** `proxied` is a clustered server behind one address. */
 export type Layout = 'single' | 'cluster' | 'proxied';
@@ -17,12 +17,15 @@ const OWN = Buffer.of(0xff);
 /** Turns operations into the arguments of lua/batch.lua. */
 export class Encoder {
   private readonly header: unknown[];
+  /** A tag in the prefix puts all keys in one slot, and so hides that the server is clustered. */
+  private readonly isOneSlot: boolean;
 
   constructor(
     private readonly identity: Identity,
     readonly layout: Layout,
   ) {
     const { prefix, owner, lease, clockOffset } = identity;
+    this.isOneSlot = layout === 'single' && hashTagOf(prefix) !== undefined;
     this.header = [prefix, owner, String(process.pid), String(lease), layout, clockOffset];
   }
 
@@ -40,7 +43,7 @@ export class Encoder {
 
   /** The keys of a batch that mixes slots. A primary of a Cluster then checks each key as it is used. */
   routingKeys(first: Operation): string[] {
-    return this.layout === 'single' ? [this.identity.prefix + first.key] : [];
+    return this.isOneSlot ? [this.identity.prefix + first.key] : [];
   }
 
   /**

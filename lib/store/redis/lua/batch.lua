@@ -5,170 +5,128 @@
 --          for each operation: code, key, holder, slot tag (if sharded), argument (from PLAIN_TOKEN on)
 -- result   one reply per operation (see operations.lua); a string is an error
 --
--- This file holds what a plain lock needs while nobody waits for it. The rest is only set up on demand.
+-- This file holds what a plain lock needs while nobody waits for it. Lua makes a script's functions anew
+-- on every call, which would cost a lone caller more than its commands, so the rest is set up on demand.
 
-local input = cjson.decode(ARGV[1])
-local prefix, owner, pid, renewed_lease, layout = input[1], input[2], input[3], input[4], input[5]
-local PLAIN_CLAIM, PLAIN_TRY, PLAIN_RELEASE, PLAIN_TOKEN, PLAIN_RENEW = 1, 2, 3, 4, 5
-local call, try, format, find, type = redis.call, redis.pcall, string.format, string.find, type
-local sharded, stem = layout ~= 'single', owner .. ':'
--- No UTF-8 text has this byte, so no user's key can collide with ours.
-local own = prefix .. '\255'
+-- Runs the operations from `batch.at` on.
+local function run(input, replies, batch)
+  local PLAIN_CLAIM, PLAIN_TRY, PLAIN_RELEASE, PLAIN_TOKEN, PLAIN_RENEW = 1, 2, 3, 4, 5
+  local call, try, type = redis.call, redis.pcall, type
+  local prefix, owner, pid, renewed_lease, layout = input[1], input[2], input[3], input[4], input[5]
+  local sharded, stem = layout ~= 'single', owner .. ':'
+  -- No UTF-8 text has this byte, so no user's key can collide with ours.
+  local own = prefix .. '\255'
+  local at, last, width, opened = batch.at, #input, sharded and 4 or 3, batch.opened
+  local clock, raise_counter, new_token, plain_value, general
+  local last_id, field, model_id, tokens
 
-local clock, clock_text
-local function micros()
-  if not clock then
-    local time = call('TIME')
-    clock, clock_text = time[1] * 1000000 + time[2], format('%s%06d', time[1], time[2])
+  -- Tells Redisson's waiters that the key is free, and returns whether there are any.
+  local function announce(name, server)
+    local channel = string.find(name, '{', 1, true) and 'redisson_lock__channel:' .. name
+      or 'redisson_lock__channel:{' .. name .. '}'
+    local by_slot = server ~= 'single' and redis.REDIS_VERSION_NUM and redis.pcall('SPUBLISH', channel, '0') or nil
+    local by_all = (not by_slot or server == 'proxied') and redis.pcall('PUBLISH', channel, '0') or 0
+    -- Each is a count or an error.
+    return by_all ~= 0 and tonumber(by_all) or by_slot ~= 0 and tonumber(by_slot or '')
   end
-  return clock
-end
 
--- For the reply to a hash command: a key of another type counts as an empty hash.
-local function unless_foreign(reply)
-  if type(reply) ~= 'table' or not reply.err then return reply end
-  if not find(reply.err, 'WRONGTYPE', 1, true) then error(reply) end
-end
-
--- Raises a counter to at least `token`, and returns what it was. Writing first saves a command.
-local counters = {}
-local function raise_counter(tag, token)
-  local last, name = counters[tag], own .. tag .. 't'
-  if not last then
-    last = tonumber(call('SET', name, token == clock and clock_text or token, 'GET')) or 0
-    if last > token then call('SET', name, last) end
-  elseif last < token then
-    call('SET', name, token)
-  end
-  counters[tag] = math.max(last, token)
-  return last
-end
-
--- The clock keeps tokens growing when the counter is lost, and the counter when the clock goes back.
-local function new_token(tag)
-  local last = raise_counter(tag, micros())
-  if last >= clock then raise_counter(tag, last + 1) end
-  return counters[tag]
-end
-
--- A holder's value: format, mode, permits, token, time of the grant, end of minHold, pid.
-local plain_values = {}
-local function plain_value(token)
-  local text = token == micros() and clock_text or format('%.0f', token)
-  plain_values[token] = 'nrl1 w 1 ' .. text .. ' ' .. string.sub(clock_text, 1, -4) .. ' 0 ' .. pid
-  return plain_values[token]
-end
-
--- Tells Redisson's waiters that the key is free, and returns whether there are any.
-local function announce(name)
-  local channel = find(name, '{', 1, true) and 'redisson_lock__channel:' .. name
-    or 'redisson_lock__channel:{' .. name .. '}'
-  local by_slot = sharded and redis.REDIS_VERSION_NUM and try('SPUBLISH', channel, '0')
-  local by_all = (not by_slot or layout == 'proxied') and try('PUBLISH', channel, '0')
-  -- Each is a count, an error or nothing.
-  return by_all ~= 0 and type(by_all) == 'number' or by_slot and by_slot ~= 0 and type(by_slot) == 'number'
-end
-
--- Tokens only have to grow per key, so the free keys of a batch share one.
-local batch_tokens, replies, opened, general = {}, {}, {}, nil
-
-local function load_general()
-  --@include holders.lua
-  --@include queue.lua
-  --@include operations.lua
-end
-
-local FIRST, last = 8, #input
-local width = sharded and 4 or 3
-
--- On one server, a single command shows that none of a long batch's keys has a queue.
-local unqueued = false
-if not sharded and last > FIRST + 4 * width then
-  local queues, count, at = {}, 0, FIRST
-  while at < last do
-    if input[at] < PLAIN_TOKEN then
-      count = count + 1
-      queues[count] = own .. 'q' .. input[at + 1]
+  -- On one server, a single command shows that none of a long batch's keys has a queue.
+  local unqueued = false
+  if not sharded and last > at + 4 * width then
+    local queues, count, next = {}, 0, at
+    while next < last do
+      if input[next] < PLAIN_TOKEN then
+        count = count + 1
+        queues[count] = own .. 'q' .. input[next + 1]
+      end
+      next = next + (input[next] < PLAIN_TOKEN and width or width + 1)
     end
-    at = at + (input[at] < PLAIN_TOKEN and width or width + 1)
+    unqueued = count > 0 and try('EXISTS', unpack(queues)) == 0
   end
-  unqueued = count > 0 and try('EXISTS', unpack(queues)) == 0
-end
 
-local at, index, key, model = FIRST, 0, nil, nil
-
--- Runs the operations from `at` on. One loop with no call per operation, because this is the hot path.
-local function run()
-  local last_id, field, model_id
   while at < last do
-    local code, id, tag, argument = input[at], input[at + 2], sharded and input[at + 3] or '', nil
-    key, index, at = input[at + 1], index + 1, at + width
-    if code >= PLAIN_TOKEN then argument, at = input[at], at + 1 end
+    local code, key, id, tag = input[at], input[at + 1], input[at + 2], sharded and input[at + 3] or ''
+    local argument = code >= PLAIN_TOKEN and input[at + width]
+    at = at + (code >= PLAIN_TOKEN and width + 1 or width)
+    batch.at, batch.key = at, key
     if id ~= last_id then last_id, field = id, stem .. id end
     local name, reply, freed, heard = prefix .. key, nil, nil, nil
+    -- What the general code knows of a key must stay true.
+    local is_plain = not (opened and opened[key])
 
-    if code == PLAIN_TOKEN then
-      reply = unless_foreign(try('HEXISTS', name, field)) == 1 and argument or 0
-      if reply > 0 then
-        call('HSET', name, field, plain_values[reply] or plain_value(reply))
-        if (counters[tag] or 0) < reply then raise_counter(tag, reply) end
-      end
-    elseif opened[key] then
-      -- What the general code knows of this key must stay true.
-    elseif code == PLAIN_RENEW then
+    if is_plain and code == PLAIN_RELEASE then
+      local queued = not unqueued and call('EXISTS', own .. tag .. 'q' .. key) == 1
+      freed = try('HDEL', name, field) == 1
+      heard = freed and announce(name, layout)
+      if freed and not heard and not queued then reply = 1 end
+    elseif is_plain and code == PLAIN_RENEW then
       if try('HEXISTS', name, field) == 1 and call('PTTL', name) < argument then
         reply = call('PEXPIRE', name, argument)
       end
-    elseif code == PLAIN_RELEASE then
-      local queued = not unqueued and call('EXISTS', own .. tag .. 'q' .. key) == 1
-      local removed = try('HDEL', name, field)
-      freed = removed == 1 or unless_foreign(removed) == 1
-      heard = freed and announce(name)
-      if freed and not heard and not queued then reply = 1 end
-    elseif code <= PLAIN_TRY then
-      local token = batch_tokens[tag] or new_token(tag)
-      batch_tokens[tag] = token
+    end
+
+    if not reply and not clock then
+      --@include tokens.lua
+    end
+    if is_plain and code <= PLAIN_TRY then
+      -- Tokens only have to grow per key, so the free keys of a batch share one.
+      tokens = tokens or {}
+      local token = tokens[tag] or new_token(tag)
+      tokens[tag] = token
       -- Callers with one id get copies of one hash: a command each instead of three.
       if model_id ~= id and unqueued and input[at + 2] == id then
-        model, model_id = own .. 'model', nil
-        call('DEL', model)
-        call('HSET', model, field, plain_values[token] or plain_value(token))
-        call('PEXPIRE', model, renewed_lease)
+        batch.model = own .. 'model'
+        call('DEL', batch.model)
+        call('HSET', batch.model, field, plain_value(token))
+        call('PEXPIRE', batch.model, renewed_lease)
         model_id = id
       end
-      if model_id == id and try('COPY', model, name) == 1 then
+      if model_id == id and try('COPY', batch.model, name) == 1 then
         reply = token
       elseif call('EXISTS', name, own .. tag .. 'q' .. key) == 0 then
-        call('HSET', name, field, plain_values[token] or plain_value(token))
+        call('HSET', name, field, plain_value(token))
         call('PEXPIRE', name, renewed_lease)
         reply = token
       end
+    elseif code == PLAIN_TOKEN and try('HEXISTS', name, field) == 1 then
+      call('HSET', name, field, plain_value(argument))
+      raise_counter(tag, argument)
+      reply = argument
     end
-    if not reply then
-      general = general or load_general()
-      reply = general.run(index, code, key, id, tag, argument, freed, heard)
+
+    if not reply and not general then
+      opened = opened or {}
+      batch.opened = opened
+      --@include holders.lua
+      --@include queue.lua
+      --@include operations.lua
     end
-    replies[index] = reply
+    replies[#replies + 1] = reply or general(#replies + 1, code, key, id, tag, argument, freed, heard)
   end
 end
+
+local input, replies, batch = cjson.decode(ARGV[1]), {}, { at = 8, key = false }
+local ok, failure = pcall(run, input, replies, batch)
+if ok and not batch.opened and not batch.model then return replies end
 
 -- An operation on an opened lock may have written before it failed.
-local function describe(failure, failed_key)
-  local message = type(failure) == 'table' and failure.err or tostring(failure)
-  return opened[failed_key] and message .. ' (partly run)' or message
+local function describe(cause, key)
+  local message = type(cause) == 'table' and cause.err or tostring(cause)
+  return batch.opened and batch.opened[key] and message .. ' (partly run)' or message
 end
 
-repeat
-  local ok, failure = pcall(run)
-  if not ok then replies[index] = describe(failure, key) end
-until ok
-if model then try('DEL', model) end
-
-for _, lock in pairs(opened) do
-  local ok, failure = pcall(general.close, lock)
-  if not ok then
-    for _, failed in ipairs(lock.operations) do replies[failed] = describe(failure, lock.key) end
-  end
+local failed_at = 8
+while not ok do
+  -- No operation caused it, so it would come again for ever.
+  if batch.at == failed_at then error(failure) end
+  failed_at = batch.at
+  replies[#replies + 1] = describe(failure, batch.key)
+  ok, failure = pcall(run, input, replies, batch)
 end
+if batch.model then redis.pcall('DEL', batch.model) end
 
+for key, lock in pairs(batch.opened or {}) do
+  ok, failure = pcall(batch.close, lock)
+  for _, index in ipairs(ok and {} or lock.operations) do replies[index] = describe(failure, key) end
+end
 return replies

@@ -3,11 +3,14 @@
 -- lock.name      a hash with a field per holder and a TTL, as in Redisson
 -- lock.expiries  readers and permit holders only: a sorted set of each field's own expiry
 
-local ms = math.floor(micros() / 1000)
+local ms = math.floor(clock / 1000)
 local RECHECK_FOREIGN, PRUNE_LIMIT = 1000, 100
 
+-- A hash command that takes a key of another type for an empty hash.
 local function on_hash(...)
-  return unless_foreign(try(...))
+  local reply = try(...)
+  if type(reply) ~= 'table' or not reply.err then return reply end
+  if not string.find(reply.err, 'WRONGTYPE', 1, true) then error(reply) end
 end
 
 -- nil for another library's value.
@@ -49,7 +52,7 @@ local function set_expiry(lock, field, holder, expiry)
 end
 
 local function write_holder(lock, field, holder, expiry)
-  local value = format('nrl1 %s %d %.0f %.0f %.0f %s',
+  local value = string.format('nrl1 %s %d %.0f %.0f %.0f %s',
     holder.mode, holder.permits, holder.token, holder.since, holder.keep_until, holder.pid)
   local added = call('HSET', lock.name, field, value)
   set_expiry(lock, field, holder, expiry)

@@ -1,4 +1,5 @@
--- The operations of batch.lua. Each takes the lock, the holder's field and its argument.
+-- The operations of batch.lua; sets `general` and `batch.close`.
+-- Each takes the lock, the holder's field and its argument.
 
 local GRANTED, REFUSED, CONFLICT = 1, 2, 3
 local PASSES, MAX_LEAD = 64, 1000
@@ -17,7 +18,7 @@ local function grant(lock, field, claim)
   if is_shared(claim) and held(lock).count == 0 then call('DEL', lock.expiries) end
   local token, passes = new_token(lock.tag), 0
   -- Tokens for passing are reserved only while that keeps the counter within reach of the clock.
-  if claim.passable and token - micros() < MAX_LEAD then
+  if claim.passable and token - clock < MAX_LEAD then
     passes = PASSES
     raise_counter(lock.tag, token + passes)
   end
@@ -42,7 +43,7 @@ local function claim(lock, field, terms)
 
   -- Arrival on our clock. The offset with the least delay in it is the truest.
   local previous = take_entry(lock, owner) or lock.previous
-  local offset = input[6] or math.min(micros() - sent_at, previous and previous.offset or math.huge)
+  local offset = input[6] or math.min(clock - sent_at, previous and previous.offset or math.huge)
   local entry = {
     owner = owner, arrival = terms.arrived + offset, offset = offset, mode = terms.mode,
     permits = terms.permits, waiters = terms.waiters, due = math.huge,
@@ -60,7 +61,7 @@ local function claim(lock, field, terms)
     lock.entry, lock.answer = entry, refusal
   elseif field then
     -- Only a write makes a full or read-only server answer with its error instead of "busy".
-    raise_counter(lock.tag, micros())
+    raise_counter(lock.tag, clock)
   end
   if field or terms.waiters > 0 then lock.refusal = refusal end
   return refusal
@@ -69,14 +70,20 @@ end
 local function after_removal(lock)
   lock.refusal = nil
   queue_of(lock)
-  if held(lock).count == 0 and announce(lock.name) then yield_to_redisson(lock) end
+  if held(lock).count == 0 and announce(lock.name, layout) then yield_to_redisson(lock) end
+end
+
+-- Only a primary may say so: this write changes nothing, but a stale replica answers it with READONLY.
+local function gone(lock)
+  on_hash('HDEL', lock.name, stem)
+  return 0
 end
 
 -- Replies 1, or 0 if the holder was gone.
 local function release(lock, field, undo)
   queue_of(lock)
   local holder = find_holder(lock, field)
-  if not holder then return 0 end
+  if not holder then return gone(lock) end
   if holder.keep_until > ms and undo ~= true then
     -- Under another name, so that a renewal in flight cannot prolong it.
     write_holder(lock, field .. '-ended', holder, holder.keep_until)
@@ -84,12 +91,6 @@ local function release(lock, field, undo)
   remove_holders(lock, { field }, is_shared(holder))
   after_removal(lock)
   return 1
-end
-
--- Only a primary may say so: this write changes nothing, but a stale replica answers it with READONLY.
-local function gone(lock)
-  on_hash('HDEL', lock.name, stem)
-  return 0
 end
 
 -- Replies 1, or 0 if the holder is gone. Never creates, revives or shortens.
@@ -150,31 +151,32 @@ local function force_release(lock, _, only)
   return 1
 end
 
-local function plain_claim(waiters)
-  return function(lock, field)
-    return claim(lock, field, { mode = 'w', permits = 1, lease = 0, minHold = 0, arrived = sent_at, waiters = waiters })
-  end
-end
+-- As numbered in operations.ts.
+local by_code = { claim, claim, release, rewrite, renew, claim, release, renew, rewrite, inspect, force_release }
 
-local by_code = { plain_claim(1), plain_claim(0), release, false, renew, claim, release, renew, rewrite, inspect, force_release }
-
-return {
-  -- `freed` and `heard` carry on from a plain release that found somebody waiting.
-  run = function(index, code, key, id, tag, argument, freed, heard)
-    local lock = opened[key] or {
-      key = key, tag = tag, name = prefix .. key, operations = {},
-      queue_key = own .. tag .. 'q' .. key, expiries = own .. tag .. 'e' .. key,
-    }
-    opened[key], lock.operations[#lock.operations + 1] = lock, index
-    if not freed then return by_code[code](lock, id ~= '0' and field_of(id), argument) end
+-- `freed` and `heard` carry on from a plain release that found somebody waiting.
+function general(index, code, key, id, tag, argument, freed, heard)
+  local lock = opened[key] or {
+    key = key, tag = tag, name = prefix .. key, operations = {},
+    queue_key = own .. tag .. 'q' .. key, expiries = own .. tag .. 'e' .. key,
+  }
+  opened[key], lock.operations[#lock.operations + 1] = lock, index
+  if freed then
     queue_of(lock)
     if heard then yield_to_redisson(lock) end
     return 1
-  end,
+  end
+  if code <= PLAIN_TRY then
+    local waiters = code == PLAIN_CLAIM and 1 or 0
+    argument = { mode = 'w', permits = 1, lease = 0, minHold = 0, arrived = sent_at, waiters = waiters }
+  elseif code == PLAIN_TOKEN then
+    argument = { token = argument }
+  end
+  return by_code[code](lock, id ~= '0' and field_of(id), argument)
+end
 
-  close = function(lock)
-    if lock.expiries_changed then sync_ttl(lock) end
-    if lock.queue then settle(lock) end
-    if lock.entry and lock.entry.due < math.huge then lock.answer[2] = lock.entry.due - ms end
-  end,
-}
+function batch.close(lock)
+  if lock.expiries_changed then sync_ttl(lock) end
+  if lock.queue then settle(lock) end
+  if lock.entry and lock.entry.due < math.huge then lock.answer[2] = lock.entry.due - ms end
+end

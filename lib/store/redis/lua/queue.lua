@@ -103,7 +103,7 @@ local function settle(lock)
       -- A millisecond's rounding is not worth a message.
       if entry.due > due + 2 then
         entry.due = due
-        if not replied then tell(entry.owner, format('%.0f %s', due - ms, lock.key)) end
+        if not replied then tell(entry.owner, string.format('%.0f %s', due - ms, lock.key)) end
       end
     end
     if listening then
