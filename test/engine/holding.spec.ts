@@ -41,6 +41,8 @@ describe('holding', () => {
     const proxy = await startProxy(redis);
     const app = await boot({ ...proxy.options, keyPrefix: 'crossing:' });
     const watchdog = app.get(LockWatchdog);
+    const complaints: string[] = [];
+    app.locks.events$.subscribe((event) => 'error' in event && complaints.push(event.error.message));
     proxy.delay(40);
     // Their ends are spread over the time of the first renewal.
     const hold = (index: number) => app.locks.withLock(`${index}`, () => sleep(LEASE / 6 + 3 * index, index));
@@ -50,6 +52,7 @@ describe('holding', () => {
     expect(stats.watched).toBe(0);
     await neverDuring(LEASE, async () => (await redis.admin.keys('crossing:[0-9]*')).length);
     expect(watchdog.stats()).toEqual(stats);
+    expect(complaints.join()).not.toContain('gone');
   });
 
   it.concurrent.each([[new RangeError('mine')], ['text'], [undefined], [null], [0]])(

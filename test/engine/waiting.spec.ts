@@ -1,5 +1,6 @@
+import { Redis } from 'ioredis';
 import type { LockOptions } from 'nestjs-redis-lock';
-import { sleep, startProxy, waitFor } from '../support';
+import { onCleanup, sleep, startProxy, waitFor } from '../support';
 import {
   boot,
   BUSY,
@@ -54,6 +55,21 @@ describe('waiting', () => {
     await queued(locks, key);
     await lock.release();
     expect(await waiter).toBe('served');
+  });
+
+  it('does not miss a release because its first subscription is slow', async () => {
+    const lock = await locks.acquire(key);
+    const { subscribe } = Redis.prototype;
+    const slow = jest.spyOn(Redis.prototype, 'subscribe').mockImplementation(function (this: Redis, ...args) {
+      return sleep(400).then(() => subscribe.apply(this, args));
+    });
+    onCleanup(() => slow.mockRestore());
+    const late = await boot({ ...redis.options, ...LONG_LEASE });
+    const waiter = late.locks.withLock(key, () => 'served', { wait: Infinity });
+    await queued(locks, key);
+    await lock.release();
+    expect(await waiter).toBe('served');
+    expect(slow).toHaveBeenCalled();
   });
 
   it.each([{}, { fair: true }])(
