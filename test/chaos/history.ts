@@ -58,8 +58,6 @@ export interface DataLoss {
   at: number;
   /** Grants with a smaller token may have been dropped. */
   droppedBelow: number;
-  /** Grants with a larger token may have been made without knowing of those. */
-  unawareAbove: number;
 }
 
 /** An event loop did not turn: a worker's, or with no `worker` the one that carries all connections. */

@@ -147,11 +147,11 @@ export class Batcher {
     const corked = batches.length > 1 || this.replicas.needed > 0 ? client.stream : undefined;
     corked?.cork();
     const replies = batches.map((batch) => this.evaluate(client, batch, sentAt));
-    const confirmed = flight.some((operation) => operation.needsReplicas)
-      ? this.replicas.confirm(client)
-      : undefined;
+    const writes = flight.some((operation) => operation.needsReplicas);
+    let confirmed = writes ? this.replicas.confirm(client) : undefined;
     corked?.uncork();
     this.scriptLoaded = true;
+    if (this.replicas.watch) confirmed = this.vouched(client, writes, confirmed, replies);
 
     if (replies.length === 1 && !confirmed) {
       replies[0].then(
@@ -164,6 +164,18 @@ export class Batcher {
     void Promise.all([confirmed?.catch(caught), ...replies.map((reply) => reply.catch(caught))]).then(
       ([unconfirmed, ...results]) => this.land(flight, batches, results, unconfirmed),
     );
+  }
+
+  /** A flight stays in the air during a failover, so that it is rewound to the new primary, releases too. */
+  private async vouched(
+    client: Redis,
+    writes: boolean,
+    confirmed: Promise<StoreError | undefined> | undefined,
+    replies: Promise<ScriptReply>[],
+  ): Promise<StoreError | undefined> {
+    this.replicas.watch!.askAhead();
+    const [unconfirmed] = await Promise.all([confirmed, Promise.allSettled(replies)]);
+    return (await this.replicas.ruleOutFailover(client, writes && !unconfirmed)) ?? unconfirmed;
   }
 
   /** An error of the socket is left to the connection, which resends or fails the whole flight. */

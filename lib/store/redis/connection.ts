@@ -1,12 +1,18 @@
-import type { Socket } from 'node:net';
 import { Redis, type RedisOptions } from 'ioredis';
 import { now } from '../../runtime/clock.js';
 import { detached, later } from '../../runtime/detach.js';
 import { StoreError } from '../lock-store.js';
 
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
 export interface Endpoint {
   /** Asked at each connect. */
   options(): RedisOptions;
+  /** For a server whose address changes. */
+  locate?(): Promise<Address>;
   readonly timeout: number;
   /** The longest pause between two attempts to connect. */
   readonly maxPause: number;
@@ -37,11 +43,6 @@ export function ownSettings(timeout: number): RedisOptions {
     disableClientInfo: true,
     protocol: 2,
     maintNotifications: 'disabled',
-    // After a failover the old primary may take writes for seconds, and only Sentinel can say so.
-    failoverDetector: true,
-    sentinelRetryStrategy: () => null,
-    sentinelReconnectStrategy: () => 1000,
-    sentinelCommandTimeout: Math.min(timeout / 2, 1000),
   } as RedisOptions;
 }
 
@@ -111,12 +112,8 @@ export class Connection {
     this.state = state;
     this.generation++;
     clearTimeout(this.timer);
-    this.client.disconnect();
-    const connector = Reflect.get(this.client, 'connector') as { stream?: Socket };
-    // A socket that still connected would start subscriptions to Sentinel that nobody closes.
-    connector.stream?.destroy();
-    // While no Sentinel answers, ioredis keeps its dead sockets and adds a listener to them at each attempt.
-    Object.assign(connector, { stream: undefined, failoverDetector: undefined });
+    // Each call would add a listener to the dead socket, which stays for as long as `locate` fails.
+    if (this.client.status !== 'end') this.client.disconnect();
   }
 
   private pause(): void {
@@ -135,8 +132,10 @@ export class Connection {
     this.attemptedAt = now();
     this.timer = onSilence(endpoint.timeout, () => fail(silence(endpoint.timeout)));
     try {
+      const address = endpoint.locate && (await endpoint.locate());
+      if (generation !== this.generation) return;
       const { username, password } = endpoint.options();
-      Object.assign(client.options, { username, password });
+      Object.assign(client.options, { username, password }, address);
       await client.connect();
       await this.hooks.prepare(client);
     } catch (error) {

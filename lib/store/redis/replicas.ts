@@ -2,6 +2,7 @@ import type { Redis } from 'ioredis';
 import { now } from '../../runtime/clock.js';
 import { StoreError } from '../lock-store.js';
 import { Connection, isReply, type Endpoint } from './connection.js';
+import type { FailoverWatch } from './failover-watch.js';
 
 /** How long "no replicas" is believed. */
 const RECOUNT_AFTER = 1000;
@@ -20,6 +21,7 @@ export class Replicas {
     private readonly wanted: number | 'auto',
     private readonly endpoint: Endpoint,
     private readonly advise: (message: string) => void,
+    readonly watch: FailoverWatch | undefined,
   ) {}
 
   /** How many must acknowledge, as far as is known. */
@@ -46,13 +48,27 @@ export class Replicas {
     return this.count(client).then(() => (this.hasAny ? this.wait(client) : undefined));
   }
 
+  /** Under Sentinel, after `confirm` and the replies: gives the error if a replica may have taken over. */
+  async ruleOutFailover(client: Redis, wrote: boolean): Promise<StoreError | undefined> {
+    const needed = await this.watch!.vouch();
+    if (needed === 0 || !wrote || this.wanted === 0 || this.method === 'none') return undefined;
+    const acknowledged = await client.wait(needed, this.timeout);
+    if (acknowledged >= needed) return undefined;
+    return new StoreError(
+      `No Sentinel answers, and only ${acknowledged} of ${needed} replicas acknowledged the lock`,
+    );
+  }
+
   close(): void {
     this.probe?.close();
   }
 
+  private get timeout(): number {
+    return Math.ceil(Math.min(this.endpoint.timeout / 4, 1000));
+  }
+
   private async wait(client: Redis): Promise<StoreError | undefined> {
-    const { needed } = this;
-    const timeout = Math.ceil(Math.min(this.endpoint.timeout / 4, 1000));
+    const { needed, timeout } = this;
     const acknowledged = await this.unlessRefused(client.wait(needed, timeout));
     if (acknowledged >= needed) return undefined;
     if (this.wanted === 'auto' && this.method !== 'none') await this.count(client);

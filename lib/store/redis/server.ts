@@ -3,6 +3,7 @@ import type { StoreClient, StoreError } from '../lock-store.js';
 import { Batcher } from './batcher.js';
 import { Connection, isSilence, type Endpoint } from './connection.js';
 import { Encoder, type Identity } from './encoder.js';
+import { FailoverWatch } from './failover-watch.js';
 import { evictionPolicy, probe, wakeChannel } from './handshake.js';
 import type { Operation } from './operations.js';
 import { Replicas } from './replicas.js';
@@ -31,6 +32,7 @@ export interface Neighbours {
 /** One primary: its connections, and what is known of it. */
 export class Server {
   readonly subscriber: Subscriber | undefined;
+  private readonly watch: FailoverWatch | undefined;
   private readonly connection: Connection;
   private readonly replicas: Replicas;
   private readonly batcher: Batcher;
@@ -44,6 +46,12 @@ export class Server {
     private readonly neighbours?: Neighbours,
   ) {
     const { client, identity } = context;
+    const advise = (message: string) => client.advise(message);
+    const { sentinels, Connector } = endpoint.options();
+    if (sentinels && !Connector) {
+      this.watch = new FailoverWatch(endpoint, { moved: (cause) => this.move(cause), advise });
+      endpoint = this.watch.endpoint;
+    }
     this.subscriber =
       client.inbox &&
       new Subscriber(endpoint, identity.prefix, wakeChannel(identity), {
@@ -61,7 +69,7 @@ export class Server {
       up: () => this.up(),
       down: (error, wasReady) => this.down(error, wasReady),
     });
-    this.replicas = new Replicas(context.replicas, endpoint, (message) => client.advise(message));
+    this.replicas = new Replicas(context.replicas, endpoint, advise, this.watch);
     this.batcher = new Batcher(
       this.connection,
       this.replicas,
@@ -97,6 +105,7 @@ export class Server {
   close(reason: StoreError): void {
     this.connection.close();
     this.subscriber?.close();
+    this.watch?.close();
     this.replicas.close();
     this.batcher.close(reason);
   }
@@ -142,6 +151,12 @@ export class Server {
       this.batcher.failAll(error);
     }
     this.neighbours?.suspect();
+  }
+
+  /** What the old primary was sent, and nobody has vouched for, goes out again to the new one. */
+  private move(cause: StoreError): void {
+    this.connection.drop(cause);
+    this.subscriber?.drop(cause);
   }
 
   private checkEviction(): void {

@@ -141,7 +141,7 @@ describe('the checker, under faults', () => {
 });
 
 describe('the checker, when Redis has lost data', () => {
-  const dataLosses = [{ at: 100, droppedBelow: 100, unawareAbove: 100 }];
+  const dataLosses = [{ at: 100, droppedBelow: 100 }];
 
   it('excuses and counts an overlap across the loss', () => {
     const calls = [hold(50, 200, { outcome: 'taken' }), hold(150, 160)];

@@ -46,6 +46,6 @@ export function wasDropped(hold: Hold, loss: DataLoss) {
 /** Redis had dropped one of the two when it granted the other. */
 export function areStrangers(a: Hold, b: Hold, losses: DataLoss[]) {
   const forgot = (old: Hold, fresh: Hold) =>
-    losses.some((loss) => wasDropped(old, loss) && fresh.token > loss.unawareAbove);
+    losses.some((loss) => wasDropped(old, loss) && fresh.token > loss.droppedBelow);
   return forgot(a, b) || forgot(b, a);
 }

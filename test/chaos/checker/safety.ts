@@ -90,7 +90,7 @@ function* fencing(key: string, holds: Hold[], losses: DataLoss[]): Iterable<Viol
       (loss) =>
         wasDropped(hold, loss) &&
         holds.some(
-          ({ token, start }) => token > loss.unawareAbove && token > hold.token && start < hold.end!,
+          ({ token, start }) => token > loss.droppedBelow && token > hold.token && start < hold.end!,
         ),
     );
     yield { rule: 'fencing', message: 'the resource refused a successful call', calls: [hold], excused };

@@ -76,15 +76,15 @@ export function natMapOf(servers: Address[], route: Route) {
 }
 
 /** The token that Redis would draw now. */
-export function tokenNow() {
+function tokenNow() {
   return Date.now() * 1000;
 }
 
 /** Call it when the server that had the writes is gone, and before another takes its place. */
-export async function noteDataLoss({ dataLosses }: Site, unawareAbove?: number) {
+export async function noteDataLoss({ dataLosses }: Site) {
   const at = now();
   // A counter may run a millisecond ahead of the clock.
   await sleep(5);
   const droppedBelow = tokenNow();
-  dataLosses.push({ at, droppedBelow, unawareAbove: unawareAbove ?? droppedBelow });
+  dataLosses.push({ at, droppedBelow });
 }

@@ -5,7 +5,6 @@ import {
   machineOf,
   natMapOf,
   noteDataLoss,
-  tokenNow,
   type Deployment,
   type Machine,
   type Site,
@@ -19,7 +18,6 @@ export const REPLICA_NOTICED = 1200;
 export async function sentinel(site: Site, replicas: 'auto' | 1): Promise<Deployment> {
   const group = await startSentinel();
   const machines = group.servers.map((server) => machineOf(server, site));
-  const actedAlone = async (since?: number) => replicas === 'auto' && noteDataLoss(site, since);
 
   async function roles() {
     const primary = await group.primary();
@@ -47,11 +45,9 @@ export async function sentinel(site: Site, replicas: 'auto' | 1): Promise<Deploy
       await group.failover();
     }),
     failover('fail over from a running primary', async (old) => {
-      const since = tokenNow();
       await group.failover();
       await sleep(500);
       await old.kill();
-      await actedAlone(since);
     }),
     failover('fail over with writes paused', async (old) => {
       await old.server.admin.client('PAUSE', 60_000, 'WRITE');
@@ -63,7 +59,7 @@ export async function sentinel(site: Site, replicas: 'auto' | 1): Promise<Deploy
       await old.server.admin.client('KILL', 'TYPE', 'replica');
       await sleep(500);
       await old.kill();
-      await actedAlone();
+      if (replicas === 'auto') await noteDataLoss(site);
       heir.resume();
       await group.failover();
     }),
