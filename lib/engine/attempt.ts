@@ -8,10 +8,39 @@ import type { Waiter } from './waiter.js';
 const MAX_RUN = 32;
 const LEAVING: Terms = { mode: 'write', permits: 1, lease: 0, minHold: 0, fair: false };
 
-interface WaiterClaim extends Claim {
-  readonly waiter: Waiter<Grant> | undefined;
+/** A class, since V8 may put all objects of a literal in the old heap, where dead ones keep their callers alive. */
+class WaiterClaim implements Claim {
+  readonly key: string;
+  readonly terms: Terms;
+  readonly contended: boolean;
+  readonly passable: boolean;
+  readonly inTurn: boolean;
+  /** How many claims of its attempt go before it. */
+  readonly place: number;
+  sentAt: number | undefined = undefined;
   /** The holder was forced out before the grant's reply was read. */
-  revoked: boolean;
+  revoked = false;
+
+  constructor(
+    line: Claimant,
+    readonly previous: WaiterClaim | undefined,
+    readonly id: number,
+    readonly waiter: Waiter<Grant> | undefined,
+    readonly waiters: number,
+    inTurn: boolean,
+  ) {
+    const terms = (this.terms = waiter?.plan ?? LEAVING);
+    this.key = line.key;
+    this.contended = line.contended;
+    this.place = previous ? previous.place + 1 : 0;
+    this.passable = line.grants.size + this.place + 1 === terms.permits && isPassable(terms);
+    // Readers never go before a waiting writer.
+    this.inTurn = inTurn && !terms.fair && terms.mode === 'write';
+  }
+
+  get arrivedAt(): number {
+    return this.waiter?.arrivedAt ?? 0;
+  }
 }
 
 /** The line, as an attempt sees it. */
@@ -34,10 +63,10 @@ export class Attempt {
   retryIn = 0;
   /** The count of waiters that the store may have now; 0 when we have no place there. */
   reported = 0;
-  private readonly claims: WaiterClaim[] = [];
+  private last: WaiterClaim | undefined = undefined;
   private pending = 0;
   /** The place of the first claim that was refused. It decides, and a quorum may answer later ones sooner. */
-  private stoppedAt = Infinity;
+  private stoppedAt = MAX_RUN + 1;
 
   constructor(
     private readonly context: Context,
@@ -64,26 +93,11 @@ export class Attempt {
   }
 
   revoke(id: number): void {
-    for (const claim of this.claims) claim.revoked ||= claim.id === id;
+    for (let claim = this.last; claim; claim = claim.previous) claim.revoked ||= claim.id === id;
   }
 
   private claim(id: number, waiter: Waiter<Grant> | undefined, waiters: number, inTurn: boolean): void {
-    const terms = waiter?.plan ?? LEAVING;
-    const claim: WaiterClaim = {
-      key: this.line.key,
-      id,
-      terms,
-      arrivedAt: waiter?.arrivedAt ?? 0,
-      waiters,
-      contended: this.line.contended,
-      passable: this.line.grants.size + this.claims.length + 1 === terms.permits && isPassable(terms),
-      // Readers never go before a waiting writer.
-      inTurn: inTurn && !terms.fair && terms.mode === 'write',
-      sentAt: undefined,
-      waiter,
-      revoked: false,
-    };
-    this.claims.push(claim);
+    const claim = (this.last = new WaiterClaim(this.line, this.last, id, waiter, waiters, inTurn));
     this.pending++;
     this.context.session.claim(claim, (result) => this.answered(claim, result));
   }
@@ -99,10 +113,10 @@ export class Attempt {
     } else if (result.type === 'granted') {
       this.accept(claim, result.token, result.passes, time);
     } else if (result.type === 'conflict') {
-      this.stoppedAt = Math.min(this.stoppedAt, this.claims.indexOf(claim));
+      this.stoppedAt = Math.min(this.stoppedAt, claim.place);
       if (waiter && waiter.state !== 'done') this.line.disagreed(waiter, result.permits);
-    } else if (this.claims.indexOf(claim) < this.stoppedAt) {
-      this.stoppedAt = this.claims.indexOf(claim);
+    } else if (claim.place < this.stoppedAt) {
+      this.stoppedAt = claim.place;
       this.busy = id !== 0;
       this.retryIn = result.retryIn;
       this.reported = waiters;

@@ -9,7 +9,7 @@ import type { Grant } from './grant.js';
 import type { Queue, Waiter } from './waiter.js';
 
 /** How long a process may serve its own waiters before the fleet's queue. */
-const TURN = 5;
+const TURN = 4;
 /** How long the store may lag behind in what it shows: the count of waiters, the token of a passed lock. */
 export const REPORT_DELAY = 25;
 const NOT_PASSING = -1;
@@ -182,7 +182,8 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
     if (dueAt > time) return alarms.set(this, dueAt);
     alarms.clear(this);
     this.dueAt = Infinity;
-    this.overdue = this.overdue?.filter(isOverdue);
+    if (this.overdue && this.overdue.length > this.overdueCount)
+      this.overdue = this.overdue.filter(isOverdue);
     this.attempt = new Attempt(this.context, this, this.overdueCount);
     this.attempt.send(this.waiters.first, this.waiters.size - this.overdueCount, time < this.turnEndsAt);
   }
@@ -199,7 +200,8 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
 
   private makeOverdue(waiter: Waiter<Grant>, since: number): void {
     waiter.state = 'overdue';
-    (this.overdue ??= []).push(waiter);
+    if (this.overdue) this.overdue.push(waiter);
+    else this.overdue = Array.of(waiter);
     this.overdueCount++;
     this.dueAt = -Infinity;
     this.context.alarms.set(waiter, since + this.context.settings.redisTimeout);

@@ -8,9 +8,12 @@ import type { Hold } from './hold.js';
 import { Line, REPORT_DELAY } from './line.js';
 import { Waiter, type Request } from './waiter.js';
 
+const RENEW_MAP_AFTER = 10_000;
+
 /** A line for each key that this process holds or waits for. */
 export class Lines implements Inbox {
-  private readonly byKey = new Map<string, Line>();
+  private byKey = new Map<string, Line>();
+  private removals = 0;
   /** Passed on since the store last heard their token. */
   private readonly passed = new Set<Grant>();
   /** Set once no new lock is given. */
@@ -58,6 +61,10 @@ export class Lines implements Inbox {
 
   remove(key: string): void {
     this.byKey.delete(key);
+    // V8 links a Map's outgrown tables, so that dead lines stay until a full collection. A copy cuts the chain.
+    if (++this.removals < RENEW_MAP_AFTER + 32 * this.byKey.size) return;
+    this.byKey = new Map(this.byKey);
+    this.removals = 0;
   }
 
   wake(key: string, delay: number): void {

@@ -4,12 +4,23 @@ import { boot, keysIn, LONG_LEASE, ownKey, startFleet } from '../engine/fleet';
 let { redis, other } = {} as Awaited<ReturnType<typeof startFleet>>;
 beforeAll(async () => ({ redis, other } = await startFleet(LONG_LEASE)));
 
-/** What a key may be like before the calls, and whether a caller that tries once then gets it. */
+const TERMS = [
+  {},
+  { lease: 100_000 },
+  { mode: 'read' },
+  { mode: 'read', lease: 100_000 },
+  { permits: 2 },
+] as const;
+const read = (key) => other.acquire(key, { mode: 'read', lease: 50_000 });
+
+/** What a key may be like before the calls, and which callers that try once then get it. */
 const STATES = {
-  free: { prepare: () => {}, isGranted: true },
-  held: { prepare: (key) => other.acquire(key), isGranted: false },
-  foreign: { prepare: (key) => redis.admin.set(`lock:${key}`, 'theirs', 'EX', 300), isGranted: false },
-  reserved: { prepare: (key) => redis.admin.eval(RESERVE, 1, ownKey(`q${key}`)), isGranted: false },
+  free: { prepare: () => {}, admits: () => true },
+  held: { prepare: (key) => other.acquire(key, { lease: 50_000 }), admits: () => false },
+  read: { prepare: read, admits: ({ mode }) => mode === 'read' },
+  readTwice: { prepare: (key) => read(key).then(() => read(key)), admits: ({ mode }) => mode === 'read' },
+  foreign: { prepare: (key) => redis.admin.set(`lock:${key}`, 'theirs', 'EX', 300), admits: () => false },
+  reserved: { prepare: (key) => redis.admin.eval(RESERVE, 1, ownKey(`q${key}`)), admits: () => false },
 };
 const RESERVE = `redis.call('SET', KEYS[1], cmsgpack.pack({
   { owner = 'a:b', arrival = 1, offset = 0, mode = 'w', permits = 1, waiters = 1, due = 8e12, told = true }
@@ -22,30 +33,42 @@ describe('the calls of one tick', () => {
     const { locks } = await boot({ redis: { host, port, username: 'app', password: 'app' }, ...LONG_LEASE });
     const names = Object.keys(STATES) as (keyof typeof STATES)[];
     // Some runs lack some states, since a batch with no queue in it takes a shorter way.
-    const states = fc
-      .subarray(names, { minLength: 1 })
-      .chain((some) => fc.array(fc.constantFrom(...some), { minLength: 1, maxLength: 100, size: 'max' }));
+    const calls = fc
+      .tuple(fc.subarray(names, { minLength: 1 }), fc.subarray([...TERMS], { minLength: 1 }))
+      .chain(([states, terms]) => {
+        const call = fc.tuple(fc.constantFrom(...states), fc.constantFrom<any>(...terms));
+        return fc.array(call, { minLength: 1, maxLength: 100, size: 'max' });
+      })
+      // That is an error, not a refusal.
+      .map((all) => all.filter(([state, { permits }]) => !(state === 'held' && permits)));
 
-    const property = fc.asyncProperty(states, async (chosen) => {
+    const property = fc.asyncProperty(calls, async (chosen) => {
       await Promise.all(other.held().map((lock) => lock.release()));
       await redis.admin.flushall();
-      await Promise.all(chosen.map((state, index) => STATES[state].prepare(`${index}`)));
-      const locksIn = async () => (await keysIn(redis)).filter((name) => name !== 'lock:\xfft');
+      await Promise.all(chosen.map(([state], index) => STATES[state].prepare(`${index}`)));
+      const locksIn = async () => (await keysIn(redis)).filter((name) => !/^lock:\xff[te]/.test(name));
       const before = await locksIn();
 
-      const got = await Promise.all(chosen.map((_, index) => locks.tryAcquire(`${index}`)));
-      expect(got.map(Boolean)).toEqual(chosen.map((state) => STATES[state].isGranted));
+      const got = await Promise.all(chosen.map(([, terms], index) => locks.tryAcquire(`${index}`, terms)));
+      expect(got.map(Boolean)).toEqual(chosen.map(([state, terms]) => STATES[state].admits(terms)));
       const granted = got.filter((lock) => lock !== null);
-      const infos = await Promise.all(granted.map(({ key }) => other.inspect(key)));
-      expect(infos).toMatchObject(granted.map(({ fencingToken }) => ({ holders: [{ fencingToken }] })));
-      expect(infos.every((info) => info!.ttl > 200_000 && info!.ttl <= 300_000)).toBe(true);
+      for (const { key, fencingToken } of granted) {
+        const { mode = 'write', lease = 300_000 } = chosen[key][1];
+        const { holders, ttl } = (await other.inspect(key))!;
+        expect(holders).toContainEqual(expect.objectContaining({ fencingToken, mode }));
+        expect(ttl > lease - 40_000 && ttl <= lease + 10).toBe(true);
+      }
 
       // One that is forced out takes none of its batch with it.
-      if (granted.length > 0) await other.forceRelease(granted[0].key);
+      const victim = granted.find(({ key }) => chosen[key][0] === 'free');
+      if (victim) await other.forceRelease(victim.key);
       const kept = await Promise.all(granted.map((lock) => lock.release()));
-      expect(kept).toEqual(granted.map((_, index) => index > 0));
+      expect(kept).toEqual(granted.map((lock) => lock !== victim));
       expect(await locksIn()).toEqual(before);
+      const theirs = await Promise.all(other.held().map((lock) => lock.release()));
+      expect(theirs).not.toContain(false);
+      expect((await keysIn(redis)).filter((name) => name.startsWith('lock:\xffe'))).toEqual([]);
     });
-    await fc.assert(property, { seed: 7, numRuns: 30, endOnFailure: true });
+    await fc.assert(property, { seed: 7, numRuns: 60, endOnFailure: true });
   });
 });

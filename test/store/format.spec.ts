@@ -49,8 +49,16 @@ describe('format 1', () => {
     const [[field, value]] = Object.entries(await redis.admin.hgetall('lock:a'));
     expect(field.replace(hostname(), 'HOST')).toMatch(/^HOST:[\w-]{11}:\d+$/);
     expect(value).toMatch(new RegExp(`^nrl1 w 3 ${lock.fencingToken} \\d{13} 0 ${process.pid}$`));
-    expect(await keysIn(redis)).toEqual(['lock:a', 'lock:\xffea', 'lock:\xfft']);
-    expect(await redis.admin.zrange(ownKey('ea'), '0', '-1')).toEqual([field]);
+    expect(await keysIn(redis)).toEqual(['lock:a', 'lock:\xfft']);
+  });
+
+  it("gives a sole holder the hash's expiry as its own, when it gets company", async () => {
+    await hold('a', `${OWNER}:1`, 'nrl1 w 2 1700000000000001 1700000000000 0 4242');
+    await redis.admin.pexpire('lock:a', 100_000);
+    await using _second = await locks.acquire('a', { permits: 2, wait: 0 });
+    const expiry = Number(await redis.admin.zscore(ownKey('ea'), `${OWNER}:1`));
+    expect(Math.abs(expiry - Date.now() - 100_000)).toBeLessThan(30_000);
+    expect(await other.tryAcquire('a', { permits: 2 })).toBeNull();
   });
 
   it('has an expiry for each reader and permit holder', async () => {
@@ -114,6 +122,7 @@ describe('format 1', () => {
     const { locks } = await boot({ ...server.options, ...LONG_LEASE });
     await server.admin.set(ownKey('{h1h}t'), '8000000000000000');
     await using lock = await locks.acquire('order:1', { mode: 'read' });
+    await using _second = await locks.acquire('order:1', { mode: 'read' });
     expect(lock.fencingToken).toBeGreaterThan(8000000000000000);
     expect(await keysIn(server)).toEqual(['lock:order:1', 'lock:\xff{h1h}eorder:1', 'lock:\xff{h1h}t']);
     expect(createHash('sha1').update(range(SLOTS).map(tagOf).join('')).digest('hex')).toBe(

@@ -63,18 +63,22 @@ describe('a server that refuses', () => {
     await waitFor(() => locks.withLock('a', () => true));
   });
 
-  it('still renews and releases when out of memory', async () => {
-    const { locks } = await boot(redis.options);
-    const { count } = recordEvents(locks, 'a');
-    const held = [await locks.acquire('a'), await locks.acquire('b')];
-    const waiter = failureOf(locks.acquire('b', { wait: 500, fair: true }));
-    await queued(locks, 'b');
-    await redis.admin.config('SET', 'maxmemory', 1);
-    await waitFor(() => count('renewed'));
-    expect(await waiter).toMatchObject(unavailable(/OOM/));
-    expect(await Promise.all(held.map((lock) => lock.release()))).toEqual([true, true]);
-    expect(await redis.admin.exists('lock:a', 'lock:b')).toBe(0);
-  });
+  it.each([{}, { mode: 'read' }, { permits: 2 }] as const)(
+    'still renews and releases %j when out of memory',
+    async (terms) => {
+      const { locks } = await boot(redis.options);
+      const { count } = recordEvents(locks, 'a');
+      const held = [await locks.acquire('a', terms), await locks.acquire('b')];
+      const waiter = failureOf(locks.acquire('b', { wait: 500, fair: true }));
+      await queued(locks, 'b');
+      await redis.admin.config('SET', 'maxmemory', 1);
+      const before = count('renewed');
+      await waitFor(() => count('renewed') > before + 1);
+      expect(await waiter).toMatchObject(unavailable(/OOM/));
+      expect(await Promise.all(held.map((lock) => lock.release()))).toEqual([true, true]);
+      expect(await redis.admin.exists('lock:a', 'lock:b')).toBe(0);
+    },
+  );
 
   it('WAIT, INFO and CONFIG has working locks, with one warning', async () => {
     const { locks, logs } = await bootAs('-wait -info -config', {});

@@ -25,7 +25,8 @@ export class Batcher {
   mixesSlots = false;
   private queue: Operation[] = [];
   private sent = 0;
-  private readonly flights = new Set<Operation[]>();
+  /** Not a Set: its outgrown tables form a chain that keeps every finished call until a full collection. */
+  private readonly flights: Operation[][] = [];
   private scheduled = false;
   private scriptLoaded = false;
   private heardAt = 0;
@@ -76,16 +77,14 @@ export class Batcher {
 
   /** The socket dropped: what was in flight goes out again on the next one, once. */
   rewind(error: StoreError): void {
-    const unanswered = [...this.flights].flat();
+    const unanswered = this.flights.splice(0).flat();
     const hopeless = unanswered.filter((operation) => operation.resent);
-    this.flights.clear();
     this.requeue(unanswered.filter((operation) => !operation.resent && (operation.resent = true)));
     for (const operation of hopeless) operation.fail(error);
   }
 
   failAll(error: StoreError): void {
-    const failed = [...[...this.flights].flat(), ...this.queue.slice(this.sent)];
-    this.flights.clear();
+    const failed = [...this.flights.splice(0).flat(), ...this.queue.slice(this.sent)];
     this.queue = [];
     this.sent = 0;
     for (const resolve of this.onReady.splice(0)) resolve(error);
@@ -109,7 +108,7 @@ export class Batcher {
     if (this.scheduled) return;
     this.scheduled = true;
     // While Redis is busy with our last batch, the rest of this turn of the event loop can join the next.
-    if (this.flights.size === 0) process.nextTick(this.flushDetached);
+    if (this.flights.length === 0) process.nextTick(this.flushDetached);
     else setImmediate(this.flushDetached);
   }
 
@@ -118,13 +117,16 @@ export class Batcher {
   private readonly flush = (): void => {
     this.scheduled = false;
     if (this.queue.length === 0) {
-      if (this.flights.size === 0) for (const resolve of this.onIdle.splice(0)) resolve();
+      if (this.flights.length === 0) for (const resolve of this.onIdle.splice(0)) resolve();
       return;
     }
     if (!this.connection.isReady) return this.connection.hurry();
     const waits = this.replicas.needed > 0;
-    while (this.sent < this.queue.length && this.flights.size < (waits ? MAX_WAITING_FLIGHTS : MAX_FLIGHTS)) {
-      const isLast = waits && this.flights.size === MAX_WAITING_FLIGHTS - 1;
+    while (
+      this.sent < this.queue.length &&
+      this.flights.length < (waits ? MAX_WAITING_FLIGHTS : MAX_FLIGHTS)
+    ) {
+      const isLast = waits && this.flights.length === MAX_WAITING_FLIGHTS - 1;
       const end = endOfBatch(this.queue, this.sent, isLast ? BATCH * BATCHES_PER_WAIT : BATCH);
       const flight = this.queue.slice(this.sent, end);
       this.sent = end;
@@ -139,8 +141,8 @@ export class Batcher {
   private send(flight: Operation[]): void {
     const { client } = this.connection;
     const sentAt = now();
-    if (this.flights.size === 0) this.heardAt = sentAt;
-    this.flights.add(flight);
+    if (this.flights.length === 0) this.heardAt = sentAt;
+    this.flights.push(flight);
     this.timer ??= this.watch();
 
     const batches = this.split(flight);
@@ -181,7 +183,7 @@ export class Batcher {
   /** An error of the socket is left to the connection, which resends or fails the whole flight. */
   private failure(flight: Operation[], error: unknown): StoreError {
     const ofSocket = !isReply(error) && !(error instanceof StoreError);
-    if (ofSocket && this.flights.has(flight)) this.connection.drop(error);
+    if (ofSocket && this.flights.includes(flight)) this.connection.drop(error);
     return toStoreError(error);
   }
 
@@ -222,7 +224,8 @@ export class Batcher {
     unconfirmed: StoreError | undefined,
   ): void {
     // A flight that is gone was rewound or failed, and a WAIT on a later socket would confirm nothing.
-    if (!this.flights.delete(flight)) return;
+    if (!this.flights.includes(flight)) return;
+    this.flights.splice(this.flights.indexOf(flight), 1);
     this.heardAt = now();
     const again: Operation[] = [];
     let demoted: StoreError | undefined;
@@ -251,7 +254,7 @@ export class Batcher {
   private watch(): NodeJS.Timeout {
     return onSilence(this.heardAt + this.timeout - now(), () => {
       this.timer = undefined;
-      if (this.flights.size === 0) return;
+      if (this.flights.length === 0) return;
       if (now() - this.heardAt >= this.timeout) this.connection.drop(silence(this.timeout));
       else this.timer = this.watch();
     });

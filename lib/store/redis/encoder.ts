@@ -1,4 +1,4 @@
-import { Code, RenewOperation, type Operation } from './operations.js';
+import { RenewOperation, type Operation } from './operations.js';
 import { hashTagOf, slotOf, tagOf } from './slots.js';
 
 /** `proxied` is a clustered server behind one address. */
@@ -33,10 +33,8 @@ export class Encoder {
     const values = this.header.slice();
     values.push(Math.round(sentAt * 1000));
     for (const operation of operations) {
-      const argument = operation.argument(sentAt);
-      values.push(operation.code, operation.key, `${operation.id}`);
+      values.push(operation.code, operation.key, `${operation.id}`, operation.argument(sentAt));
       if (this.layout !== 'single') values.push(this.tag(operation));
-      if (operation.code >= Code.PlainToken) values.push(argument);
     }
     return JSON.stringify(values);
   }

@@ -11,14 +11,13 @@ import {
   type Share,
 } from '../lock-store.js';
 
-/** As numbered in lua/operations.lua. */
+/** As numbered in lua/operations.lua. The quick ones try the script's short path first. */
 export enum Code {
-  PlainClaim = 1,
-  PlainTry,
-  PlainRelease,
-  /** From here on, an operation has an argument. */
-  PlainToken,
-  PlainRenew,
+  QuickClaim = 1,
+  QuickTry,
+  QuickRelease,
+  QuickToken,
+  QuickRenew,
   Claim,
   Release,
   Renew,
@@ -71,17 +70,18 @@ abstract class Step<T> {
 export type Operation = Pick<Step<unknown>, keyof Step<unknown>>;
 
 const GRANTED = 1;
+const REFUSED = 2;
 const CONFLICT = 3;
 
 export class ClaimOperation extends Step<ClaimResult> {
-  heldByRedisson = false;
-
   constructor(
     readonly claim: Claim,
     done: Done<ClaimResult>,
+    /** Called before `done`, whatever the outcome. */
+    private readonly follow: (claim: Claim, heldByRedisson: boolean) => void,
   ) {
-    const plain = claim.id !== 0 && !claim.contended && isPlain(claim.terms);
-    super(plain ? (claim.waiters ? Code.PlainClaim : Code.PlainTry) : Code.Claim, claim.key, claim.id, done);
+    const quick = claim.id !== 0 && !claim.contended && claim.terms.minHold === 0;
+    super(quick ? (claim.waiters ? Code.QuickClaim : Code.QuickTry) : Code.Claim, claim.key, claim.id, done);
   }
 
   override get needsReplicas(): boolean {
@@ -90,11 +90,21 @@ export class ClaimOperation extends Step<ClaimResult> {
 
   argument(sentAt: number): unknown {
     this.claim.sentAt = sentAt;
-    if (this.code !== Code.Claim) return undefined;
     const { terms, waiters, arrivedAt, passable, inTurn } = this.claim;
     const { permits, lease, minHold } = terms;
+    if (this.code !== Code.Claim) return isPlain(terms) ? 0 : `${terms.mode[0]} ${permits} ${lease}`;
     const arrived = Math.round(arrivedAt * 1000);
     return { mode: terms.mode[0], permits, lease, minHold, arrived, waiters, passable, inTurn };
+  }
+
+  override finish(reply: Reply, unconfirmed: StoreError | undefined): void {
+    this.follow(this.claim, typeof reply !== 'number' && reply[0] === REFUSED && reply[2] === 1);
+    super.finish(reply, unconfirmed);
+  }
+
+  override fail(error: StoreError): void {
+    this.follow(this.claim, false);
+    super.fail(error);
   }
 
   protected override wrote(reply: Reply): boolean {
@@ -106,23 +116,25 @@ export class ClaimOperation extends Step<ClaimResult> {
     const [outcome, first, second] = reply as number[];
     if (outcome === GRANTED) return { type: 'granted', token: first, passes: second };
     if (outcome === CONFLICT) return { type: 'conflict', permits: first };
-    this.heldByRedisson = second === 1;
     return { type: 'refused', retryIn: first };
   }
 }
 
 export class ReleaseOperation extends Step<boolean | undefined> {
+  private readonly shared: boolean;
+
   constructor(
     { key, id, terms }: Share,
     private readonly undo: boolean,
     done: Done<boolean | undefined>,
   ) {
-    const plain = typeof id === 'number' && !isShared(terms) && (undo || terms.minHold === 0);
-    super(plain ? Code.PlainRelease : Code.Release, key, id, done);
+    const quick = typeof id === 'number' && (undo || terms.minHold === 0);
+    super(quick ? Code.QuickRelease : Code.Release, key, id, done);
+    this.shared = isShared(terms);
   }
 
   argument(): unknown {
-    return this.undo;
+    return this.code === Code.QuickRelease ? Number(this.shared) : this.undo;
   }
 
   protected read(reply: Reply): boolean | undefined {
@@ -138,8 +150,8 @@ export class RenewOperation extends Step<boolean> {
     private readonly lease: number,
     done: Done<boolean>,
   ) {
-    const plain = lease > 0 && typeof share.id === 'number' && !isShared(share.terms);
-    super(plain ? Code.PlainRenew : Code.Renew, share.key, share.id, done);
+    const quick = lease > 0 && typeof share.id === 'number' && !isShared(share.terms);
+    super(quick ? Code.QuickRenew : Code.Renew, share.key, share.id, done);
     this.shared = isShared(share.terms);
   }
 
@@ -164,8 +176,8 @@ export class RewriteOperation extends Step<number> {
   ) {
     const { id, token, lease, minHold } = change;
     const onlyToken = typeof token === 'number' && id === undefined && lease === undefined && !minHold;
-    const plain = onlyToken && typeof share.id === 'number' && isPlain(share.terms);
-    super(plain ? Code.PlainToken : Code.Rewrite, share.key, share.id, done);
+    const quick = onlyToken && typeof share.id === 'number' && isPlain(share.terms);
+    super(quick ? Code.QuickToken : Code.Rewrite, share.key, share.id, done);
   }
 
   override get needsReplicas(): boolean {
@@ -174,7 +186,7 @@ export class RewriteOperation extends Step<number> {
 
   argument(): unknown {
     const { id, token, lease, minHold } = this.change;
-    return this.code === Code.PlainToken ? token : { id: id?.toString(), token, lease, minHold };
+    return this.code === Code.QuickToken ? token : { id: id?.toString(), token, lease, minHold };
   }
 
   protected read(reply: Reply): number {

@@ -63,11 +63,7 @@ export class RedisSession implements LockSession {
   }
 
   claim(claim: Claim, done: Done<ClaimResult>): void {
-    const operation: ClaimOperation = new ClaimOperation(claim, (result) => {
-      if (operation.heldByRedisson || this.followed.size > 0) this.follow(claim, operation.heldByRedisson);
-      done(result);
-    });
-    this.topology.submit(operation);
+    this.topology.submit(new ClaimOperation(claim, done, this.follow));
   }
 
   release(share: Share, undo: boolean, done: Done<boolean | undefined>): void {
@@ -117,14 +113,15 @@ export class RedisSession implements LockSession {
     this.topology.close(new StoreError('The application is closing'));
   }
 
-  private follow({ key, waiters }: Claim, heldByRedisson: boolean): void {
+  private readonly follow = ({ key, waiters }: Claim, heldByRedisson: boolean): void => {
+    if (!heldByRedisson && this.followed.size === 0) return;
     const before = this.followed.get(key);
     const server = heldByRedisson && waiters > 0 ? this.topology.serverOf(key) : undefined;
     if (before !== server) before?.subscriber?.unfollow(key, before.isSharded);
     server?.subscriber?.follow(key, server.isSharded);
     if (server) this.followed.set(key, server);
     else this.followed.delete(key);
-  }
+  };
 
   private async command<T>(server: Server, send: (redis: Redis) => Promise<T>): Promise<T> {
     const { timeout } = this.options;

@@ -130,10 +130,17 @@ export const ROWS: Row[] = [
   },
   {
     id: 'permits',
+    contenders: ['ours', ...pipelined('redis-semaphore')],
+    setup: { permits: 4 },
+    measure: throughput(MANY),
+    ratios: twice('Four permits, distinct keys'),
+  },
+  {
+    id: 'permits-hot',
     contenders: ['ours', ...bothWays('redis-semaphore')],
     setup: { permits: 4 },
     measure: throughput(HOT, { processes: 4 }),
-    ratios: twice('Four permits on one key'),
+    ratios: twice('Four permits, one hot key'),
   },
   {
     id: 'several-keys',

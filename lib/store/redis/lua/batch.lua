@@ -2,23 +2,26 @@
 --
 -- KEYS     the keys that the server routes and checks by; all names are made again from ARGV
 -- ARGV[1]  JSON: prefix, owner, pid, lease, layout, clock offset (or false), time of sending, and then
---          for each operation: code, key, holder, slot tag (if sharded), argument (from PLAIN_TOKEN on)
+--          for each operation: code, key, holder, argument, slot tag (if sharded)
 -- result   one reply per operation (see operations.lua); a string is an error
 --
--- This file holds what a plain lock needs while nobody waits for it. Lua makes a script's functions anew
--- on every call, which would cost a lone caller more than its commands, so the rest is set up on demand.
+-- This file is the short path: a key with one holder at most, and no queue. Lua makes a script's functions
+-- anew on every call, which would cost a lone caller more than its commands, so the rest is set up on demand.
+-- A quick claim's argument is 'MODE PERMITS LEASE', and a quick release's is 1 for a shared hold. Both have
+-- 0 for a plain lock.
 
 -- Runs the operations from `batch.at` on.
 local function run(input, replies, batch)
-  local PLAIN_CLAIM, PLAIN_TRY, PLAIN_RELEASE, PLAIN_TOKEN, PLAIN_RENEW = 1, 2, 3, 4, 5
+  local QUICK_CLAIM, QUICK_TRY, QUICK_RELEASE, QUICK_TOKEN, QUICK_RENEW = 1, 2, 3, 4, 5
   local call, try, type = redis.call, redis.pcall, type
   local prefix, owner, pid, renewed_lease, layout = input[1], input[2], input[3], input[4], input[5]
   local sharded, stem = layout ~= 'single', owner .. ':'
   -- No UTF-8 text has this byte, so no user's key can collide with ours.
   local own = prefix .. '\255'
-  local at, last, width, opened = batch.at, #input, sharded and 4 or 3, batch.opened
-  local clock, raise_counter, new_token, plain_value, general
+  local at, last, width, opened = batch.at, #input, sharded and 5 or 4, batch.opened
+  local clock, raise_counter, new_token, holder_value, general
   local last_id, field, model_id, tokens
+  local terms, kind, lease = 0, 'w 1', renewed_lease
 
   -- Tells Redisson's waiters that the key is free, and returns whether there are any.
   local function announce(name, server)
@@ -30,36 +33,39 @@ local function run(input, replies, batch)
     return by_all ~= 0 and tonumber(by_all) or by_slot ~= 0 and tonumber(by_slot or '')
   end
 
-  -- On one server, a single command shows that none of a long batch's keys has a queue.
-  local unqueued = false
+  -- On one server, a single command shows that none of a long batch's keys has a queue or several holders.
+  local quiet = false
   if not sharded and last > at + 4 * width then
-    local queues, count, next = {}, 0, at
-    while next < last do
-      if input[next] < PLAIN_TOKEN then
+    local names, count, queue, expiries = {}, 0, own .. 'q', own .. 'e'
+    for next = at, last, width do
+      if input[next] <= QUICK_RELEASE then
         count = count + 1
-        queues[count] = own .. 'q' .. input[next + 1]
+        names[count] = queue .. input[next + 1]
+        if input[next + 3] ~= 0 then count, names[count + 1] = count + 1, expiries .. input[next + 1] end
       end
-      next = next + (input[next] < PLAIN_TOKEN and width or width + 1)
     end
-    unqueued = count > 0 and try('EXISTS', unpack(queues)) == 0
+    quiet = count > 0 and try('EXISTS', unpack(names)) == 0
   end
 
   while at < last do
-    local code, key, id, tag = input[at], input[at + 1], input[at + 2], sharded and input[at + 3] or ''
-    local argument = code >= PLAIN_TOKEN and input[at + width]
-    at = at + (code >= PLAIN_TOKEN and width + 1 or width)
+    local code, key, id, argument = input[at], input[at + 1], input[at + 2], input[at + 3]
+    local tag = sharded and input[at + 4] or ''
+    at = at + width
     batch.at, batch.key = at, key
     if id ~= last_id then last_id, field = id, stem .. id end
     local name, reply, freed, heard = prefix .. key, nil, nil, nil
     -- What the general code knows of a key must stay true.
-    local is_plain = not (opened and opened[key])
+    local is_quick = not (opened and opened[key])
+    if is_quick and not quiet and code <= QUICK_RELEASE and argument ~= 0 then
+      is_quick = call('EXISTS', own .. tag .. 'e' .. key) == 0
+    end
 
-    if is_plain and code == PLAIN_RELEASE then
-      local queued = not unqueued and call('EXISTS', own .. tag .. 'q' .. key) == 1
+    if is_quick and code == QUICK_RELEASE then
+      local queued = not quiet and call('EXISTS', own .. tag .. 'q' .. key) == 1
       freed = try('HDEL', name, field) == 1
       heard = freed and announce(name, layout)
       if freed and not heard and not queued then reply = 1 end
-    elseif is_plain and code == PLAIN_RENEW then
+    elseif is_quick and code == QUICK_RENEW then
       if try('HEXISTS', name, field) == 1 and call('PTTL', name) < argument then
         reply = call('PEXPIRE', name, argument)
       end
@@ -68,28 +74,33 @@ local function run(input, replies, batch)
     if not reply and not clock then
       --@include tokens.lua
     end
-    if is_plain and code <= PLAIN_TRY then
+    if code <= QUICK_TRY and argument ~= terms then
+      terms, model_id = argument, nil
+      kind, lease = string.match(terms == 0 and 'w 1 0' or terms, '(.+) (.+)')
+      if lease == '0' then lease = renewed_lease end
+    end
+    if is_quick and code <= QUICK_TRY then
       -- Tokens only have to grow per key, so the free keys of a batch share one.
       tokens = tokens or {}
       local token = tokens[tag] or new_token(tag)
       tokens[tag] = token
       -- Callers with one id get copies of one hash: a command each instead of three.
-      if model_id ~= id and unqueued and input[at + 2] == id then
+      if model_id ~= id and quiet and input[at + 2] == id and input[at + 3] == terms then
         batch.model = own .. 'model'
         call('DEL', batch.model)
-        call('HSET', batch.model, field, plain_value(token))
-        call('PEXPIRE', batch.model, renewed_lease)
+        call('HSET', batch.model, field, holder_value(kind, token))
+        call('PEXPIRE', batch.model, lease)
         model_id = id
       end
       if model_id == id and try('COPY', batch.model, name) == 1 then
         reply = token
       elseif call('EXISTS', name, own .. tag .. 'q' .. key) == 0 then
-        call('HSET', name, field, plain_value(token))
-        call('PEXPIRE', name, renewed_lease)
+        call('HSET', name, field, holder_value(kind, token))
+        call('PEXPIRE', name, lease)
         reply = token
       end
-    elseif code == PLAIN_TOKEN and try('HEXISTS', name, field) == 1 then
-      call('HSET', name, field, plain_value(argument))
+    elseif code == QUICK_TOKEN and try('HEXISTS', name, field) == 1 then
+      call('HSET', name, field, holder_value('w 1', argument))
       raise_counter(tag, argument)
       reply = argument
     end

@@ -1,7 +1,8 @@
 -- Who holds a key. Part of batch.lua.
 --
 -- lock.name      a hash with a field per holder and a TTL, as in Redisson
--- lock.expiries  readers and permit holders only: a sorted set of each field's own expiry
+-- lock.expiries  readers and permit holders only: a sorted set of each field's own expiry. One that took
+--                a free key has the hash's TTL instead, until it is renewed or gets company.
 
 local ms = math.floor(clock / 1000)
 local RECHECK_FOREIGN, PRUNE_LIMIT = 1000, 100
@@ -27,25 +28,16 @@ local function is_shared(terms)
   return terms.mode == 'r' or terms.permits > 1
 end
 
--- The holder with this field, unless its time is up.
-local function find_holder(lock, field)
-  local holder = parse_holder(on_hash('HGET', lock.name, field))
-  if holder and is_shared(holder) then
-    holder.expiry = tonumber(call('ZSCORE', lock.expiries, field))
-    if not holder.expiry or holder.expiry <= ms then return nil end
-  end
-  return holder
-end
-
 local function expiry_of(lock, holder)
   return holder.expiry or ms + call('PTTL', lock.name)
 end
 
 local function set_expiry(lock, field, holder, expiry)
-  expiry = math.max(expiry, holder.keep_until)
+  expiry = math.max(expiry, holder.keep_until or 0)
   if is_shared(holder) then
     call('ZADD', lock.expiries, expiry, field)
     lock.expiries_changed = true
+    if lock.held then lock.held.sole = nil end
   else
     call('PEXPIRE', lock.name, math.max(expiry - ms, 1))
   end
@@ -69,10 +61,15 @@ local function remove_holders(lock, fields, shared)
     lock.expiries_changed = true
   end
   local state = lock.held
-  if state and shared and not state.foreign then state.count = state.count - removed else lock.held = nil end
+  if state and shared and not state.foreign and not state.sole then
+    state.count = state.count - removed
+  else
+    lock.held = nil
+  end
 end
 
--- How the key is held: count, mode, permits, and foreign ('hash' or 'other') for another library.
+-- How the key is held: count, mode, permits, foreign ('hash' or 'other') for another library, and sole
+-- for the field of a shared holder that has no expiry of its own.
 local function held(lock)
   if lock.held then return lock.held end
   local sample = on_hash('HRANDFIELD', lock.name, 1, 'WITHVALUES')
@@ -85,20 +82,31 @@ local function held(lock)
   elseif holder then
     local expired = call('ZRANGEBYSCORE', lock.expiries, '-inf', ms, 'LIMIT', 0, PRUNE_LIMIT)
     if #expired > 0 then remove_holders(lock, expired, true) end
-    local count = call('HLEN', lock.name)
-    if count <= call('ZCARD', lock.expiries) then
-      state = { count = count, mode = holder.mode, permits = holder.permits }
+    local count, known = call('HLEN', lock.name), call('ZCARD', lock.expiries)
+    local sole = count == 1 and known == 0 and #expired == 0 and sample[1]
+    if count <= known or sole then
+      state = { count = count, mode = holder.mode, permits = holder.permits, sole = sole }
     end
   end
   lock.held = state
   return state
 end
 
+-- The holder with this field, unless its time is up.
+local function find_holder(lock, field)
+  local holder = parse_holder(on_hash('HGET', lock.name, field))
+  if holder and is_shared(holder) then
+    holder.expiry = tonumber(call('ZSCORE', lock.expiries, field))
+    if holder.expiry and holder.expiry <= ms or not holder.expiry and held(lock).sole ~= field then return nil end
+  end
+  return holder
+end
+
 -- When a share may next come free without a message.
 local function next_expiry(lock)
   local state = held(lock)
   if state.count == 0 then return math.huge end
-  if not state.foreign and is_shared(state) then
+  if not state.foreign and not state.sole and is_shared(state) then
     return math.max(tonumber(call('ZRANGE', lock.expiries, 0, 0, 'WITHSCORES')[2]) or ms, ms) + 1
   end
   local ttl = call('PTTL', lock.name)

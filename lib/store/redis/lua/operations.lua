@@ -14,8 +14,10 @@ local function lease_of(lease)
 end
 
 local function grant(lock, field, claim)
+  local state = held(lock)
   -- Expiries outlive a hash that somebody deleted.
-  if is_shared(claim) and held(lock).count == 0 then call('DEL', lock.expiries) end
+  if is_shared(claim) and state.count == 0 then call('DEL', lock.expiries) end
+  if state.sole then set_expiry(lock, state.sole, claim, ms + call('PTTL', lock.name)) end
   local token, passes = new_token(lock.tag), 0
   -- Tokens for passing are reserved only while that keeps the counter within reach of the clock.
   if claim.passable and token - clock < MAX_LEAD then
@@ -73,9 +75,13 @@ local function after_removal(lock)
   if held(lock).count == 0 and announce(lock.name, layout) then yield_to_redisson(lock) end
 end
 
--- Only a primary may say so: this write changes nothing, but a stale replica answers it with READONLY.
-local function gone(lock)
+local function write_nothing(lock)
   on_hash('HDEL', lock.name, stem)
+end
+
+-- Only a primary may say so: a stale replica answers a write with READONLY.
+local function gone(lock)
+  write_nothing(lock)
   return 0
 end
 
@@ -97,7 +103,10 @@ end
 local function renew(lock, field, lease)
   local holder = find_holder(lock, field)
   if not holder then return gone(lock) end
-  if lease > 0 then set_expiry(lock, field, holder, math.max(ms + lease, expiry_of(lock, holder))) end
+  if lease == 0 then return 1 end
+  -- A full server refuses ZADD, but only as a script's first write.
+  if is_shared(holder) then write_nothing(lock) end
+  set_expiry(lock, field, holder, math.max(ms + lease, expiry_of(lock, holder)))
   return 1
 end
 
@@ -154,7 +163,7 @@ end
 -- As numbered in operations.ts.
 local by_code = { claim, claim, release, rewrite, renew, claim, release, renew, rewrite, inspect, force_release }
 
--- `freed` and `heard` carry on from a plain release that found somebody waiting.
+-- `freed` and `heard` carry on from a quick release that found somebody waiting.
 function general(index, code, key, id, tag, argument, freed, heard)
   local lock = opened[key] or {
     key = key, tag = tag, name = prefix .. key, operations = {},
@@ -166,10 +175,15 @@ function general(index, code, key, id, tag, argument, freed, heard)
     if heard then yield_to_redisson(lock) end
     return 1
   end
-  if code <= PLAIN_TRY then
-    local waiters = code == PLAIN_CLAIM and 1 or 0
-    argument = { mode = 'w', permits = 1, lease = 0, minHold = 0, arrived = sent_at, waiters = waiters }
-  elseif code == PLAIN_TOKEN then
+  if code <= QUICK_TRY then
+    argument = {
+      mode = string.sub(kind, 1, 1), permits = tonumber(string.sub(kind, 3)), lease = tonumber(lease),
+      minHold = 0, arrived = sent_at, waiters = code == QUICK_CLAIM and 1 or 0,
+    }
+  elseif code == QUICK_RELEASE then
+    -- It is sent only where no `minHold` is to be kept.
+    argument = true
+  elseif code == QUICK_TOKEN then
     argument = { token = argument }
   end
   return by_code[code](lock, id ~= '0' and field_of(id), argument)

@@ -1,10 +1,10 @@
--- Fencing tokens. Part of batch.lua; sets `clock`, `raise_counter`, `new_token` and `plain_value`.
+-- Fencing tokens. Part of batch.lua; sets `clock`, `raise_counter`, `new_token` and `holder_value`.
 --
 -- own .. tag .. 't'  the last token that was drawn or reserved, for all keys of one slot tag
 
 local time = call('TIME')
 local clock_text = time[1] .. string.sub('00000', #time[2]) .. time[2]
-local counters, valued, value = {}, nil, nil
+local counters, valued_kind, valued, value = {}, nil, nil, nil
 -- In microseconds.
 clock = tonumber(clock_text)
 
@@ -29,11 +29,12 @@ function new_token(tag)
   return counters[tag]
 end
 
--- A plain holder's value, as `write_holder` would make it.
-function plain_value(token)
-  if token ~= valued then
+-- A new holder's value, as `write_holder` would make it. `kind` is 'MODE PERMITS'.
+function holder_value(kind, token)
+  if token ~= valued or kind ~= valued_kind then
     local text = token == clock and clock_text or string.format('%.0f', token)
-    valued, value = token, 'nrl1 w 1 ' .. text .. ' ' .. string.sub(clock_text, 1, -4) .. ' 0 ' .. pid
+    valued_kind, valued = kind, token
+    value = 'nrl1 ' .. kind .. ' ' .. text .. ' ' .. string.sub(clock_text, 1, -4) .. ' 0 ' .. pid
   end
   return value
 end
