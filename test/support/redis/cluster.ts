@@ -40,7 +40,13 @@ export async function startCluster({ primaries = 3, replicas = 0 } = {}) {
       crashed.add(old);
       await old.kill();
     }
-    await cluster(heir, 'FAILOVER', ...(crash ? ['TAKEOVER'] : []));
+    // An election can be lost, and the replica then gives up. It may stand again after the node timeout.
+    const isPrimary = async () => (await heir.admin.role())[0] === 'master';
+    const elect = async () => {
+      await cluster(heir, 'FAILOVER', ...(crash ? ['TAKEOVER'] : []));
+      return waitFor(isPrimary, { timeout: 11_000 });
+    };
+    await waitFor(async () => (await isPrimary()) || elect(), { timeout: 40_000 });
     await agreeOn(key, heir);
     return heir;
   }
