@@ -157,6 +157,34 @@ describe('Sentinels', () => {
     expect(await isOn(heir, 'key')).toBe(true);
   });
 
+  it.concurrent(
+    'do not lead back to the old primary when only one that missed the failover answers',
+    async () => {
+      const group = await startSentinel();
+      const heir = await group.failover();
+      const old = await startRedis();
+      const informed = await startProxy(group.sentinel);
+      const { locks } = await boot(through(await monitor(old), informed));
+      await locks.acquire('before');
+      informed.refuse();
+      await neverDuring(7000, async () => (await old.admin.pubsub('CHANNELS', 'lock:*')).length);
+      await locks.tryAcquire('after').catch(() => {});
+      expect([await isOn(heir, 'before'), await isOn(old, 'after')]).toEqual([true, false]);
+    },
+  );
+
+  it.concurrent('are followed to a lower epoch when they have been set up anew', async () => {
+    const group = await startSentinel();
+    await group.failover();
+    const { locks } = await boot(through(group.sentinel));
+    await locks.acquire('before');
+    const fresh = await startRedis();
+    await command(group.sentinel, 'remove');
+    await command(group.sentinel, 'monitor', fresh.host, fresh.port, 1);
+    let count = 0;
+    await waitFor(() => locks.acquire(`key:${++count}`).then(() => isOn(fresh, `key:${count}`)));
+  });
+
   it.concurrent('may be down or silent, and none stays connected after close', async () => {
     const { sentinel } = await startSentinel();
     const [down, silent, sound] = await Promise.all(range(3).map(() => startProxy(sentinel)));

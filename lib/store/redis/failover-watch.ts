@@ -33,6 +33,7 @@ export class FailoverWatch {
   private readonly sentinels = new Map<string, Sentinel>();
   /** What was last said of the primary that the connections lead to. */
   private followed: View | undefined;
+  private believed: View | undefined;
   /** Each is called after every change, until it returns true. */
   private waiting: (() => boolean)[] = [];
   private timer: NodeJS.Timeout | undefined;
@@ -56,14 +57,15 @@ export class FailoverWatch {
   /**
    * Waits until the replies read so far are known to be the primary's, or the connections have moved.
    * Gives how many replicas must still acknowledge them: where no Sentinel answers, all, since that
-   * too proves that none was promoted.
+   * too proves that none was promoted. One that has missed a failover counts as no answer.
    */
   vouch(): Promise<number> {
     const since = now() - GOOD_FOR;
     return new Promise((resolve) =>
       this.until(() => {
         if (!this.haveAnswered(since) || this.isPromoting) return false;
-        resolve(this.views(since).length > 0 ? 0 : (this.followed?.replicas ?? 0));
+        const { epoch = 0, replicas = 0 } = this.followed ?? {};
+        resolve(this.views(since).some((view) => view.epoch >= epoch) ? 0 : replicas);
         return true;
       }),
     );
@@ -118,7 +120,12 @@ export class FailoverWatch {
     const views = this.views();
     const votes = ({ primary }: View) =>
       views.filter((view) => nameOf(view.primary) === nameOf(primary)).length;
-    return views.toSorted((a, b) => b.epoch - a.epoch || votes(b) - votes(a))[0];
+    const [best] = views.toSorted((a, b) => b.epoch - a.epoch || votes(b) - votes(a));
+    if (!best) return undefined;
+    // A minority with a lower epoch has missed a failover. A majority has been set up anew.
+    const isMajority = 2 * views.length > Math.max(this.sentinels.size, best.sentinels);
+    if (isMajority || best.epoch >= (this.believed?.epoch ?? 0)) this.believed = best;
+    return this.believed;
   }
 
   private review(): void {

@@ -21,6 +21,8 @@ export interface View {
   /** A replica may be a primary already, though no Sentinel names it yet. */
   readonly isPromoting: boolean;
   readonly replicas: number;
+  /** How many it knows, itself included. */
+  readonly sentinels: number;
 }
 
 export interface SentinelHooks {
@@ -100,6 +102,7 @@ export class Sentinel {
       epoch: Number(field(state, 'config-epoch')),
       isPromoting: PROMOTING.test(field(state, 'failover-state')),
       replicas: Number(field(state, 'num-slaves')),
+      sentinels: Number(field(state, 'num-other-sentinels')) + 1,
     };
     if (!peers) return;
     this.peersAskedAt = askedAt;
