@@ -1,34 +1,25 @@
 import type { Redis } from 'ioredis';
 import { now } from '../../runtime/clock.js';
 import { detached } from '../../runtime/detach.js';
-import { StoreError, type StoreHooks } from '../lock-store.js';
+import { StoreError } from '../lock-store.js';
+import { BATCH, endOfBatch, type BatchScript, type ScriptReply } from './batch-script.js';
 import { isReply, onSilence, silence, toStoreError, type Connection } from './connection.js';
-import type { Encoder } from './encoder.js';
-import type { Operation, Reply } from './operations.js';
+import type { Operation } from './step.js';
 import type { Replicas } from './replicas.js';
-import type { Scripts } from './scripts.js';
 import type { Neighbours } from './server.js';
 
-/** Operations per script: large enough to hide the call's cost, small enough to keep Redis responsive. */
-const BATCH = 64;
 const MAX_FLIGHTS = 16;
 /** WAIT blocks the connection, so with replicas there are few flights, and the last takes the backlog. */
 const MAX_WAITING_FLIGHTS = 4;
 const BATCHES_PER_WAIT = 8;
 
-type ScriptReply = (Reply | string)[] | StoreError;
-
 /** Sends what one tick asks of one server in as few scripts as it can, and at once for a lone caller. */
 export class Batcher {
-  encoder: Encoder | undefined;
-  /** Whether one script may hold keys of several slots. */
-  mixesSlots = false;
   private queue: Operation[] = [];
   private sent = 0;
   /** Not a Set: its outgrown tables form a chain that keeps every finished call until a full collection. */
   private readonly flights: Operation[][] = [];
   private scheduled = false;
-  private scriptLoaded = false;
   private heardAt = 0;
   private timer: NodeJS.Timeout | undefined;
   private closed: StoreError | undefined;
@@ -38,10 +29,9 @@ export class Batcher {
   constructor(
     private readonly connection: Connection,
     private readonly replicas: Replicas,
-    private readonly scripts: Scripts,
+    private readonly script: BatchScript,
     private readonly timeout: number,
     private readonly neighbours: Neighbours | undefined,
-    private readonly hooks: StoreHooks | undefined,
   ) {}
 
   submit(operation: Operation): void {
@@ -70,7 +60,7 @@ export class Batcher {
   }
 
   resume(): void {
-    this.scriptLoaded = false;
+    this.script.isLoaded = false;
     for (const resolve of this.onReady.splice(0)) resolve();
     this.schedule();
   }
@@ -145,14 +135,14 @@ export class Batcher {
     this.flights.push(flight);
     this.timer ??= this.watch();
 
-    const batches = this.split(flight);
+    const batches = this.script.split(flight);
     const corked = batches.length > 1 || this.replicas.needed > 0 ? client.stream : undefined;
     corked?.cork();
-    const replies = batches.map((batch) => this.evaluate(client, batch, sentAt));
+    const replies = batches.map((batch) => this.script.run(client, batch, sentAt));
     const writes = flight.some((operation) => operation.needsReplicas);
     let confirmed = writes ? this.replicas.confirm(client) : undefined;
     corked?.uncork();
-    this.scriptLoaded = true;
+    this.script.isLoaded = true;
     if (this.replicas.watch) confirmed = this.vouched(client, writes, confirmed, replies);
 
     if (replies.length === 1 && !confirmed) {
@@ -187,36 +177,6 @@ export class Batcher {
     return toStoreError(error);
   }
 
-  private split(flight: Operation[]): Operation[][] {
-    if (flight.length === 1) return [flight];
-    const batches: Operation[][] = [];
-    for (let start = 0; start < flight.length;) {
-      let end = endOfBatch(flight, start, this.mixesSlots && flight[start].hops === 0 ? BATCH : 1);
-      if (flight[start].hops > 0) end = start + 1;
-      for (let i = start + 1; i < end; i++) if (flight[i].hops > 0) end = i;
-      batches.push(flight.slice(start, end));
-      start = end;
-    }
-    return batches;
-  }
-
-  private evaluate(client: Redis, batch: Operation[], sentAt: number): Promise<ScriptReply> {
-    const encoder = this.encoder!;
-    const [first] = batch;
-    const keys = this.mixesSlots && first.hops === 0 ? encoder.routingKeys(first) : encoder.keys(batch);
-    if (first.asking) client.asking().catch(() => undefined);
-    const payload = encoder.payload(batch, sentAt);
-    const reply = this.scriptLoaded
-      ? client.evalsha(this.scripts.batchSha, keys.length, ...keys, payload)
-      : client.eval(this.scripts.batch, keys.length, ...keys, payload);
-    if (this.hooks?.scriptRan)
-      reply.then(
-        () => this.hooks?.scriptRan?.(now() - sentAt),
-        () => undefined,
-      );
-    return reply as Promise<ScriptReply>;
-  }
-
   private land(
     flight: Operation[],
     batches: Operation[][],
@@ -242,7 +202,7 @@ export class Batcher {
       });
     });
     if (again.length > 0) {
-      this.scriptLoaded = false;
+      this.script.isLoaded = false;
       this.requeue(again);
     }
     // The address may lead to the new primary by now.
@@ -259,14 +219,6 @@ export class Batcher {
       else this.timer = this.watch();
     });
   }
-}
-
-/** About `size` operations on; those on one key stay together, so that one script sees them all. */
-function endOfBatch(operations: Operation[], start: number, size: number): number {
-  const limit = Math.min(start + size + BATCH, operations.length);
-  let end = Math.min(start + size, limit);
-  while (end < limit && operations[end].key === operations[end - 1].key) end++;
-  return end;
 }
 
 function notAlone(): StoreError {

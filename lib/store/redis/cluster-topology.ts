@@ -2,7 +2,7 @@ import { now } from '../../runtime/clock.js';
 import { detached, later } from '../../runtime/detach.js';
 import { StoreError } from '../lock-store.js';
 import type { Endpoint } from './connection.js';
-import type { Operation } from './operations.js';
+import type { Operation } from './step.js';
 import { credentialsOf, type RedisTarget } from './redis-target.js';
 import { Server, type ServerContext } from './server.js';
 import { fetchSlotMap, reachable, type SlotMap } from './slot-map.js';

@@ -1,4 +1,5 @@
-import { RenewOperation, type Operation } from './operations.js';
+import { RenewOperation } from './operations.js';
+import type { Operation } from './step.js';
 import { hashTagOf, slotOf, tagOf } from './slots.js';
 
 /** `proxied` is a clustered server behind one address. */

@@ -1,73 +1,14 @@
 import {
   isPlain,
   isShared,
-  StoreError,
+  type StoreError,
   type Claim,
   type ClaimResult,
   type Done,
-  type LockHolder,
-  type LockInfo,
   type Rewrite,
   type Share,
 } from '../lock-store.js';
-
-/** As numbered in lua/operations.lua. The quick ones try the script's short path first. */
-export enum Code {
-  QuickClaim = 1,
-  QuickTry,
-  QuickRelease,
-  QuickToken,
-  QuickRenew,
-  Claim,
-  Release,
-  Renew,
-  Rewrite,
-  Inspect,
-  ForceRelease,
-}
-
-export type Reply = number | unknown[];
-
-/** One step of a batch: what is sent for it, and what its reply means. */
-abstract class Step<T> {
-  /** It may have run already, on a connection that dropped. */
-  resent = false;
-  /** How often Cluster has sent it elsewhere. It then travels alone, with its keys declared. */
-  hops = 0;
-  asking = false;
-  slot = -1;
-
-  constructor(
-    readonly code: Code,
-    readonly key: string,
-    readonly id: number | string,
-    private readonly done: Done<T>,
-  ) {}
-
-  /** Whether it may write something that replicas must have before it counts. */
-  get needsReplicas(): boolean {
-    return false;
-  }
-
-  abstract argument(sentAt: number): unknown;
-  protected abstract read(reply: Reply): T;
-
-  /** `unconfirmed` is set when the replicas fell short. */
-  finish(reply: Reply, unconfirmed: StoreError | undefined): void {
-    this.done(unconfirmed && this.needsReplicas && this.wrote(reply) ? unconfirmed : this.read(reply));
-  }
-
-  fail(error: StoreError): void {
-    this.done(error);
-  }
-
-  protected wrote(reply: Reply): boolean {
-    return reply !== 0;
-  }
-}
-
-/** A step of any kind: what is public of it does not depend on its result. */
-export type Operation = Pick<Step<unknown>, keyof Step<unknown>>;
+import { Code, Step, type Reply } from './step.js';
 
 const GRANTED = 1;
 const REFUSED = 2;
@@ -192,57 +133,4 @@ export class RewriteOperation extends Step<number> {
   protected read(reply: Reply): number {
     return reply as number;
   }
-}
-
-export class ForceReleaseOperation extends Step<boolean> {
-  /** Never sent twice: the second run would force out the next holder. */
-  override resent = true;
-
-  constructor(
-    key: string,
-    private readonly holderId: string | undefined,
-    done: Done<boolean>,
-  ) {
-    super(Code.ForceRelease, key, 0, done);
-  }
-
-  argument(): unknown {
-    return this.holderId?.toWellFormed() ?? false;
-  }
-
-  protected read(reply: Reply): boolean {
-    return reply === 1;
-  }
-}
-
-export class InspectOperation extends Step<LockInfo | null> {
-  constructor(key: string, done: Done<LockInfo | null>) {
-    super(Code.Inspect, key, 0, done);
-  }
-
-  argument(): unknown {
-    return false;
-  }
-
-  protected read(reply: Reply): LockInfo | null {
-    if (reply === 0) return null;
-    const [ttl, waiters, hash] = reply as [number, number, string[]];
-    const holders: LockHolder[] = [];
-    for (let i = 0; i < hash.length; i += 2) holders.push(holderOf(hash[i], hash[i + 1]));
-    return { key: this.key, ttl: ttl < 0 ? Infinity : ttl, waiters, holders };
-  }
-}
-
-function holderOf(id: string, value: string): LockHolder {
-  const [ours, mode, token, since, pid] = /^nrl1 (\w) \d+ (\d+) (\d+) \d+ (\d+)/.exec(value) ?? [];
-  if (!ours)
-    return { id, mode: 'write', host: undefined, pid: undefined, since: undefined, fencingToken: undefined };
-  return {
-    id,
-    mode: mode === 'r' ? 'read' : 'write',
-    host: id.split(':').slice(0, -2).join(':'),
-    pid: Number(pid),
-    since: Number(since),
-    fencingToken: Number(token),
-  };
 }

@@ -1,3 +1,4 @@
+import type { Redis } from 'ioredis';
 import { now } from '../../runtime/clock.js';
 import { within } from '../../runtime/detach.js';
 import {
@@ -13,19 +14,12 @@ import {
 } from '../lock-store.js';
 import { ClusterTopology } from './cluster-topology.js';
 import { silence, toStoreError } from './connection.js';
-import {
-  ClaimOperation,
-  ForceReleaseOperation,
-  InspectOperation,
-  ReleaseOperation,
-  RenewOperation,
-  RewriteOperation,
-} from './operations.js';
+import { ForceReleaseOperation, InspectOperation } from './inspection.js';
+import { ClaimOperation, ReleaseOperation, RenewOperation, RewriteOperation } from './operations.js';
 import { credentialsOf, type RedisTarget } from './redis-target.js';
 import { loadScripts } from './scripts.js';
 import type { Server } from './server.js';
 import { singleTopology, type Topology } from './topology.js';
-import type { Redis } from 'ioredis';
 
 export interface SessionOptions {
   readonly client: StoreClient;

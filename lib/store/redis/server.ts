@@ -1,11 +1,12 @@
 import type { Redis } from 'ioredis';
 import type { StoreClient, StoreError } from '../lock-store.js';
+import { BatchScript } from './batch-script.js';
 import { Batcher } from './batcher.js';
 import { Connection, isSilence, type Endpoint } from './connection.js';
 import { Encoder, type Identity } from './encoder.js';
 import { FailoverWatch } from './failover-watch.js';
 import { evictionPolicy, probe, wakeChannel } from './handshake.js';
-import type { Operation } from './operations.js';
+import type { Operation } from './step.js';
 import { Replicas } from './replicas.js';
 import type { Scripts } from './scripts.js';
 import { Subscriber } from './subscriber.js';
@@ -35,6 +36,7 @@ export class Server {
   private readonly watch: FailoverWatch | undefined;
   private readonly connection: Connection;
   private readonly replicas: Replicas;
+  private readonly script: BatchScript;
   private readonly batcher: Batcher;
   private failure: StoreError | undefined;
   private wasUp = false;
@@ -70,18 +72,12 @@ export class Server {
       down: (error, wasReady) => this.down(error, wasReady),
     });
     this.replicas = new Replicas(context.replicas, endpoint, advise, this.watch);
-    this.batcher = new Batcher(
-      this.connection,
-      this.replicas,
-      context.scripts,
-      endpoint.timeout,
-      neighbours,
-      client.hooks,
-    );
+    this.script = new BatchScript(context.scripts, client.hooks);
+    this.batcher = new Batcher(this.connection, this.replicas, this.script, endpoint.timeout, neighbours);
   }
 
   get isSharded(): boolean {
-    return this.batcher.encoder?.layout !== 'single';
+    return this.script.encoder?.layout !== 'single';
   }
 
   submit(operation: Operation): void {
@@ -118,8 +114,8 @@ export class Server {
       this.subscriber?.ready(),
     ]);
     const layout = this.neighbours ? 'cluster' : abilities.sharded ? 'proxied' : 'single';
-    this.batcher.encoder = new Encoder(identity, layout);
-    this.batcher.mixesSlots = layout === 'single' || abilities.checksSlots;
+    this.script.encoder = new Encoder(identity, layout);
+    this.script.mixesSlots = layout === 'single' || abilities.checksSlots;
     if (!abilities.tellsRedisson) {
       client.advise(
         "The Redis user may not publish to redisson_lock__channel:*, so Redisson's waiters are not woken.",

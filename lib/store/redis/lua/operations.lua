@@ -160,7 +160,7 @@ local function force_release(lock, _, only)
   return 1
 end
 
--- As numbered in operations.ts.
+-- As numbered in step.ts.
 local by_code = { claim, claim, release, rewrite, renew, claim, release, renew, rewrite, inspect, force_release }
 
 -- `freed` and `heard` carry on from a quick release that found somebody waiting.

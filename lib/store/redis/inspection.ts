@@ -1,0 +1,55 @@
+import type { Done, LockHolder, LockInfo } from '../lock-store.js';
+import { Code, Step, type Reply } from './step.js';
+
+export class ForceReleaseOperation extends Step<boolean> {
+  /** Never sent twice: the second run would force out the next holder. */
+  override resent = true;
+
+  constructor(
+    key: string,
+    private readonly holderId: string | undefined,
+    done: Done<boolean>,
+  ) {
+    super(Code.ForceRelease, key, 0, done);
+  }
+
+  argument(): unknown {
+    return this.holderId?.toWellFormed() ?? false;
+  }
+
+  protected read(reply: Reply): boolean {
+    return reply === 1;
+  }
+}
+
+export class InspectOperation extends Step<LockInfo | null> {
+  constructor(key: string, done: Done<LockInfo | null>) {
+    super(Code.Inspect, key, 0, done);
+  }
+
+  argument(): unknown {
+    return false;
+  }
+
+  protected read(reply: Reply): LockInfo | null {
+    if (reply === 0) return null;
+    const [ttl, waiters, hash] = reply as [number, number, string[]];
+    const holders: LockHolder[] = [];
+    for (let i = 0; i < hash.length; i += 2) holders.push(holderOf(hash[i], hash[i + 1]));
+    return { key: this.key, ttl: ttl < 0 ? Infinity : ttl, waiters, holders };
+  }
+}
+
+function holderOf(id: string, value: string): LockHolder {
+  const [ours, mode, token, since, pid] = /^nrl1 (\w) \d+ (\d+) (\d+) \d+ (\d+)/.exec(value) ?? [];
+  if (!ours)
+    return { id, mode: 'write', host: undefined, pid: undefined, since: undefined, fencingToken: undefined };
+  return {
+    id,
+    mode: mode === 'r' ? 'read' : 'write',
+    host: id.split(':').slice(0, -2).join(':'),
+    pid: Number(pid),
+    since: Number(since),
+    fencingToken: Number(token),
+  };
+}
