@@ -17,10 +17,11 @@ beforeAll(async () => ({ redis, locks } = await startFleet({ wait: '30s', watchd
 /** Another process whose work blocks its event loop from the first statement. */
 async function startBlocking(ms: number, watchdog = {}, terms = {}) {
   const [key, peer] = [newKey(), await startPeer({ ...redis.options, watchdog })];
-  let isAwake = false;
-  const outcome = failureOf(peer.call.block(key, ms, terms)).finally(() => (isAwake = true));
+  // By the clock: on waking it releases at once, and news of that may come before its reply.
+  const blockedUntil = performance.now() + ms;
+  const outcome = failureOf(peer.call.block(key, ms, terms));
   await waitFor(() => peer.reports.length);
-  return { key, outcome, isAwake: () => isAwake };
+  return { key, outcome, mayBeAwake: () => performance.now() >= blockedUntil };
 }
 
 describe('a blocked event loop', () => {
@@ -35,9 +36,9 @@ describe('a blocked event loop', () => {
     ['maxHold', { timeout: '1m' }, { maxHold: 300 }, 'max-hold'],
     ['its lease, with no thread', { thread: false }, {}, 'expired'],
   ])('lets another process in past %s, and rejects when it wakes', async (_, watchdog, terms, reason) => {
-    const { key, outcome, isAwake } = await startBlocking(3 * LEASE, watchdog, terms);
+    const { key, outcome, mayBeAwake } = await startBlocking(5 * LEASE, watchdog, terms);
     await using lock = await locks.acquire(key);
-    expect(isAwake()).toBe(false);
+    expect(mayBeAwake()).toBe(false);
     expect(await outcome).toMatchObject(lost(reason));
     expect(lock.isHeld).toBe(true);
   });
