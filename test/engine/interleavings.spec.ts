@@ -1,5 +1,5 @@
 import { LockLostError, LockStore, LockUnavailableError } from 'nestjs-redis-lock';
-import { gate, sleep, startRedis, waitFor, type RedisServer } from '../support';
+import { blockEventLoop, gate, sleep, startRedis, waitFor, type RedisServer } from '../support';
 import { createApp } from '../support/app';
 
 let server: RedisServer;
@@ -27,6 +27,18 @@ async function appWithSlowRewrites(options = {}) {
   });
   return { ...app, other: plain.locks, rewritten: arrived.opened, letThrough: door.open };
 }
+
+describe('two grants in one reply', () => {
+  it("do not start the second's work after the first's has used up its lease", async () => {
+    const { locks } = await createApp(server.options);
+    const work = jest.fn((lock) => lock.isHeld);
+    await Promise.allSettled([
+      locks.withLock('first', () => blockEventLoop(700)),
+      locks.withLock('second', work, { lease: 600 }),
+    ]);
+    expect(work).not.toHaveReturnedWith(false);
+  });
+});
 
 describe('maxHold after an earlier loss', () => {
   it('still ends a call whose work hangs, and the calls nested in it', async () => {
