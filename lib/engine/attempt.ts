@@ -8,7 +8,6 @@ import type { Waiter } from './waiter.js';
 const MAX_RUN = 32;
 const LEAVING: Terms = { mode: 'write', permits: 1, lease: 0, minHold: 0, fair: false };
 
-/** A class, since V8 may put all objects of a literal in the old heap, where dead ones keep their callers alive. */
 class WaiterClaim implements Claim {
   readonly key: string;
   readonly terms: Terms;

@@ -201,7 +201,7 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   private makeOverdue(waiter: Waiter<Grant>, since: number): void {
     waiter.state = 'overdue';
     if (this.overdue) this.overdue.push(waiter);
-    else this.overdue = Array.of(waiter);
+    else this.overdue = [waiter];
     this.overdueCount++;
     this.dueAt = -Infinity;
     this.context.alarms.set(waiter, since + this.context.settings.redisTimeout);
