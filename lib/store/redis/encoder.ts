@@ -17,7 +17,8 @@ const OWN = Buffer.of(0xff);
 
 /** Turns operations into the arguments of lua/batch.lua. */
 export class Encoder {
-  private readonly header: unknown[];
+  /** The start of every payload: a JSON list that is not closed. */
+  private readonly header: string;
   /** A tag in the prefix puts all keys in one slot, and so hides that the server is clustered. */
   private readonly isOneSlot: boolean;
 
@@ -27,17 +28,26 @@ export class Encoder {
   ) {
     const { prefix, owner, lease, clockOffset } = identity;
     this.isOneSlot = layout === 'single' && hashTagOf(prefix) !== undefined;
-    this.header = [prefix, owner, String(process.pid), String(lease), layout, clockOffset];
+    this.header = JSON.stringify([prefix, owner, `${process.pid}`, `${lease}`, layout, clockOffset]).slice(
+      0,
+      -1,
+    );
   }
 
   payload(operations: readonly Operation[], sentAt: number): string {
-    const values = this.header.slice();
-    values.push(Math.round(sentAt * 1000));
+    const values: unknown[] = [Math.round(sentAt * 1000)];
+    let run: unknown[] = [];
+    let last: Operation | undefined;
     for (const operation of operations) {
-      values.push(operation.code, operation.key, `${operation.id}`, operation.argument(sentAt));
-      if (this.layout !== 'single') values.push(this.tag(operation));
+      const { code, id } = operation;
+      const argument = operation.argument(sentAt);
+      if (code !== last?.code || id !== last.id || argument !== run[2])
+        values.push((run = [code, `${id}`, argument]));
+      run.push(operation.key);
+      if (this.layout !== 'single') run.push(this.tag(operation));
+      last = operation;
     }
-    return JSON.stringify(values);
+    return `${this.header},${JSON.stringify(values).slice(1)}`;
   }
 
   /** The keys of a batch that mixes slots. A primary of a Cluster then checks each key as it is used. */

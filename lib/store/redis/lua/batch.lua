@@ -2,7 +2,8 @@
 --
 -- KEYS     the keys that the server routes and checks by; all names are made again from ARGV
 -- ARGV[1]  JSON: prefix, owner, pid, lease, layout, clock offset (or false), time of sending, and then
---          for each operation: code, key, holder, argument, slot tag (if sharded)
+--          runs of operations that differ only in their key: { code, holder, argument, key, ... }.
+--          On a sharded server each key is followed by its slot's tag.
 -- result   one reply per operation (see operations.lua); a string is an error
 --
 -- This file is the short path: a key with one holder at most, and no queue. Lua makes a script's functions
@@ -10,7 +11,7 @@
 -- A quick claim's argument is 'MODE PERMITS LEASE', and a quick release's is 1 for a shared hold. Both have
 -- 0 for a plain lock.
 
--- Runs the operations from `batch.at` on.
+-- Runs the operations after the last one that was begun, which is at `input[batch.run][batch.at]`.
 local function run(input, replies, batch)
   local QUICK_CLAIM, QUICK_TRY, QUICK_RELEASE, QUICK_TOKEN, QUICK_RENEW = 1, 2, 3, 4, 5
   local call, try, type = redis.call, redis.pcall, type
@@ -18,10 +19,8 @@ local function run(input, replies, batch)
   local sharded, stem = layout ~= 'single', owner .. ':'
   -- No UTF-8 text has this byte, so no user's key can collide with ours.
   local own = prefix .. '\255'
-  local at, last, width, opened = batch.at, #input, sharded and 5 or 4, batch.opened
-  local clock, raise_counter, new_token, holder_value, general
-  local last_id, field, model_id, tokens
-  local terms, kind, lease = 0, 'w 1', renewed_lease
+  local width, opened, count = sharded and 2 or 1, batch.opened, #replies
+  local clock, raise_counter, new_token, holder_value, general, tokens, kind, lease
 
   -- Tells Redisson's waiters that the key is free, and returns whether there are any.
   local function announce(name, server)
@@ -33,90 +32,94 @@ local function run(input, replies, batch)
     return by_all ~= 0 and tonumber(by_all) or by_slot ~= 0 and tonumber(by_slot or '')
   end
 
-  -- On one server, a single command shows that none of a long batch's keys has a queue or several holders.
+  -- On one server, a single command shows that none of a batch's keys has a queue or several holders.
   local quiet = false
-  if not sharded and last > at + 4 * width then
-    local names, count, queue, expiries = {}, 0, own .. 'q', own .. 'e'
-    for next = at, last, width do
-      if input[next] <= QUICK_RELEASE then
-        count = count + 1
-        names[count] = queue .. input[next + 1]
-        if input[next + 3] ~= 0 then count, names[count + 1] = count + 1, expiries .. input[next + 1] end
+  if not sharded and (input[9] or input[8][5]) then
+    local names, size, queue = {}, 0, own .. 'q'
+    for index = 8, #input do
+      local keys = input[index]
+      for at = 4, keys[1] <= QUICK_RELEASE and #keys or 0 do
+        size = size + 1
+        names[size] = queue .. keys[at]
+        if keys[3] ~= 0 then size, names[size + 1] = size + 1, own .. 'e' .. keys[at] end
       end
     end
-    quiet = count > 0 and try('EXISTS', unpack(names)) == 0
+    quiet = size > 2 and try('EXISTS', unpack(names)) == 0
   end
 
-  while at < last do
-    local code, key, id, argument = input[at], input[at + 1], input[at + 2], input[at + 3]
-    local tag = sharded and input[at + 4] or ''
-    at = at + width
-    batch.at, batch.key = at, key
-    if id ~= last_id then last_id, field = id, stem .. id end
-    local name, reply, freed, heard = prefix .. key, nil, nil, nil
-    -- What the general code knows of a key must stay true.
-    local is_quick = not (opened and opened[key])
-    if is_quick and not quiet and code <= QUICK_RELEASE and argument ~= 0 then
-      is_quick = call('EXISTS', own .. tag .. 'e' .. key) == 0
-    end
-
-    if is_quick and code == QUICK_RELEASE then
-      local queued = not quiet and call('EXISTS', own .. tag .. 'q' .. key) == 1
-      freed = try('HDEL', name, field) == 1
-      heard = freed and announce(name, layout)
-      if freed and not heard and not queued then reply = 1 end
-    elseif is_quick and code == QUICK_RENEW then
-      if try('HEXISTS', name, field) == 1 and call('PTTL', name) < argument then
-        reply = call('PEXPIRE', name, argument)
-      end
-    end
-
-    if not reply and not clock then
-      --@include tokens.lua
-    end
-    if code <= QUICK_TRY and argument ~= terms then
-      terms, model_id = argument, nil
-      kind, lease = string.match(terms == 0 and 'w 1 0' or terms, '(.+) (.+)')
+  for index = batch.run > 0 and batch.run or 8, #input do
+    local keys = input[index]
+    local code, id, argument, last = keys[1], keys[2], keys[3], #keys
+    local field, first, model = stem .. id, index == batch.run and batch.at + width or 4, nil
+    if code <= QUICK_TRY then
+      kind, lease = 'w 1', '0'
+      if argument ~= 0 then kind, lease = string.match(argument, '(.+) (.+)') end
       if lease == '0' then lease = renewed_lease end
     end
-    if is_quick and code <= QUICK_TRY then
-      -- Tokens only have to grow per key, so the free keys of a batch share one.
-      tokens = tokens or {}
-      local token = tokens[tag] or new_token(tag)
-      tokens[tag] = token
-      -- Callers with one id get copies of one hash: a command each instead of three.
-      if model_id ~= id and quiet and input[at + 2] == id and input[at + 3] == terms then
-        batch.model = own .. 'model'
-        call('DEL', batch.model)
-        call('HSET', batch.model, field, holder_value(kind, token))
-        call('PEXPIRE', batch.model, lease)
-        model_id = id
-      end
-      if model_id == id and try('COPY', batch.model, name) == 1 then
-        reply = token
-      elseif call('EXISTS', name, own .. tag .. 'q' .. key) == 0 then
-        call('HSET', name, field, holder_value(kind, token))
-        call('PEXPIRE', name, lease)
-        reply = token
-      end
-    elseif code == QUICK_TOKEN and try('HEXISTS', name, field) == 1 then
-      call('HSET', name, field, holder_value('w 1', argument))
-      raise_counter(tag, argument)
-      reply = argument
-    end
 
-    if not reply and not general then
-      opened = opened or {}
-      batch.opened = opened
-      --@include holders.lua
-      --@include queue.lua
-      --@include operations.lua
+    for at = first, last, width do
+      local key, tag = keys[at], sharded and keys[at + 1] or ''
+      batch.run, batch.at, count = index, at, count + 1
+      local name, reply, freed, heard = prefix .. key, nil, nil, nil
+      -- What the general code knows of a key must stay true.
+      local is_quick = not (opened and opened[key])
+      if is_quick and not quiet and code <= QUICK_RELEASE and argument ~= 0 then
+        is_quick = call('EXISTS', own .. tag .. 'e' .. key) == 0
+      end
+
+      if is_quick and code == QUICK_RELEASE then
+        local queued = not quiet and call('EXISTS', own .. tag .. 'q' .. key) == 1
+        freed = try('HDEL', name, field) == 1
+        heard = freed and announce(name, layout)
+        if freed and not heard and not queued then reply = 1 end
+      elseif is_quick and code == QUICK_RENEW then
+        if try('HEXISTS', name, field) == 1 and call('PTTL', name) < argument then
+          reply = call('PEXPIRE', name, argument)
+        end
+      end
+
+      if not reply and not clock then
+        --@include tokens.lua
+      end
+      if is_quick and code <= QUICK_TRY then
+        -- Tokens only have to grow per key, so the free keys of a batch share one.
+        tokens = tokens or {}
+        local token = tokens[tag] or new_token(tag)
+        tokens[tag] = token
+        -- The keys of a run get copies of one hash: a command each instead of three.
+        if quiet and not model and last > at + 1 then
+          model = own .. 'model'
+          batch.model = model
+          call('DEL', model)
+          call('HSET', model, field, holder_value(kind, token))
+          call('PEXPIRE', model, lease)
+        end
+        if model and try('COPY', model, name) == 1 then
+          reply = token
+        elseif call('EXISTS', name, own .. tag .. 'q' .. key) == 0 then
+          call('HSET', name, field, holder_value(kind, token))
+          call('PEXPIRE', name, lease)
+          reply = token
+        end
+      elseif code == QUICK_TOKEN and try('HEXISTS', name, field) == 1 then
+        call('HSET', name, field, holder_value('w 1', argument))
+        raise_counter(tag, argument)
+        reply = argument
+      end
+
+      if not reply and not general then
+        opened = opened or {}
+        batch.opened = opened
+        --@include holders.lua
+        --@include queue.lua
+        --@include operations.lua
+      end
+      replies[count] = reply or general(count, code, key, id, tag, argument, freed, heard)
     end
-    replies[#replies + 1] = reply or general(#replies + 1, code, key, id, tag, argument, freed, heard)
   end
 end
 
-local input, replies, batch = cjson.decode(ARGV[1]), {}, { at = 8, key = false }
+local input, replies, batch = cjson.decode(ARGV[1]), {}, { run = 0, at = 0 }
 local ok, failure = pcall(run, input, replies, batch)
 if ok and not batch.opened and not batch.model then return replies end
 
@@ -126,12 +129,12 @@ local function describe(cause, key)
   return batch.opened and batch.opened[key] and message .. ' (partly run)' or message
 end
 
-local failed_at = 8
+local failed_run, failed_at = 0, 0
 while not ok do
   -- No operation caused it, so it would come again for ever.
-  if batch.at == failed_at then error(failure) end
-  failed_at = batch.at
-  replies[#replies + 1] = describe(failure, batch.key)
+  if batch.run == failed_run and batch.at == failed_at then error(failure) end
+  failed_run, failed_at = batch.run, batch.at
+  replies[#replies + 1] = describe(failure, input[batch.run][batch.at])
   ok, failure = pcall(run, input, replies, batch)
 end
 if batch.model then redis.pcall('DEL', batch.model) end
