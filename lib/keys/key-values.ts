@@ -28,19 +28,21 @@ export function readOne(placeholder: Placeholder, args: unknown[]): string | und
 }
 
 /** The texts of a template's only placeholder: what `expand` gives, without the cost of its rows. */
-export function readEach(placeholder: Placeholder, value: unknown, depth = 0, nesting = 0): string[] {
-  const step: string | undefined = placeholder.path[depth];
-  if (spreads(value, step)) {
-    checkList(placeholder, value, nesting + 1);
-    const texts = new Set<string>();
-    for (const element of value) {
-      for (const text of readEach(placeholder, element, depth, nesting + 1)) texts.add(text);
-      if (texts.size > MAX_KEYS) throw tooManyKeys(placeholder.template);
+export function readEach(placeholder: Placeholder, args: unknown[]): string[] {
+  const texts = new Set<string>();
+  const visit = (value: unknown, depth: number, nesting: number): void => {
+    const step: string | undefined = placeholder.path[depth];
+    if (spreads(value, step)) {
+      checkList(placeholder, value, nesting + 1);
+      for (const element of value) visit(element, depth, nesting + 1);
+    } else if (step !== undefined) {
+      visit(stepInto(value, step), depth + 1, nesting);
+    } else if (texts.add(toText(placeholder, value, nesting > 0)).size > MAX_KEYS) {
+      throw tooManyKeys(placeholder.template);
     }
-    return [...texts];
-  }
-  if (step === undefined) return [toText(placeholder, value, nesting > 0)];
-  return readEach(placeholder, stepInto(value, step), depth + 1, nesting);
+  };
+  visit(args, 0, 0);
+  return [...texts];
 }
 
 /** One row for each key. Placeholders that pass through one array share its elements; other arrays multiply. */
