@@ -11,7 +11,7 @@ const GIVE_UP_MS = 90_000;
 
 async function runOnce(row: Row, run: Run) {
   const endRun = cleanupScope();
-  const limit = GIVE_UP_MS + 2 * run.warmUp + run.duration;
+  const limit = GIVE_UP_MS + 8 * run.warmUp + run.duration;
   const overdue = sleep(limit, undefined, { ref: false }).then(() => Promise.reject(new Error('Timed out')));
   try {
     return await Promise.race([row.measure(run), overdue]);

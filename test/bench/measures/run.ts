@@ -1,6 +1,7 @@
 import { type RedisServer, sleep, startProcess, type TcpProxy } from '../../support';
 import type { Setup } from '../contenders/contender';
 import type jobs from '../jobs';
+import type { Load } from '../jobs/load';
 import type { Figures } from '../report/metrics';
 import { sum } from '../statistics';
 
@@ -30,10 +31,14 @@ export function startChild({ contender, setup }: Run, changes?: Partial<Setup>) 
 export const each = <T>(children: Child[], job: (call: Child['call']) => Promise<T>) =>
   Promise.all(children.map((child) => job(child.call)));
 
+/** The compiler goes by the number of calls, and a lone caller or a hot key makes few. */
+export const warmUpOf = (run: Run, { callers, hot }: Load) => run.warmUp * (hot || callers === 1 ? 4 : 1);
+
 /** Gives the compiler time to optimise the paths that a measurement without a load of its own will use. */
 export async function warmUp(run: Run, children: Child[], hot?: boolean) {
-  await each(children, (call) => call.startLoad({ callers: hot ? 1 : 64, hot }));
-  await sleep(run.warmUp);
+  const load = { callers: hot ? 1 : 64, hot };
+  await each(children, (call) => call.startLoad(load));
+  await sleep(warmUpOf(run, load));
   await each(children, (call) => call.stopLoad());
 }
 

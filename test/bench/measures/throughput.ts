@@ -1,7 +1,7 @@
 import { sleep } from '../../support';
 import type { Load } from '../jobs/load';
 import { percentile, sum, times } from '../statistics';
-import { each, type Measure, metered, startChild } from './run';
+import { each, type Measure, metered, startChild, warmUpOf } from './run';
 
 export function throughput(load: Load, { processes = 1, delay = 0, hungServer = false } = {}): Measure {
   return async (run) => {
@@ -12,7 +12,7 @@ export function throughput(load: Load, { processes = 1, delay = 0, hungServer = 
     if (hungServer) run.proxy!.silence();
 
     await each(children, (call) => call.startLoad(load));
-    await sleep(run.warmUp);
+    await sleep(warmUpOf(run, load));
     await each(children, (call) => call.forgetWaits());
     const { node, redis, result } = await metered(run, children, async () => {
       const before = await each(children, (call) => call.progress());
