@@ -33,6 +33,10 @@ export default defineConfig(
     rules: { '@typescript-eslint/no-require-imports': 'off' },
   },
   {
+    files: ['**/*.cts'],
+    rules: { '@typescript-eslint/no-require-imports': ['error', { allowAsImport: true }] },
+  },
+  {
     // Tests pass wrong values on purpose, and name parameters only for key templates to read.
     files: ['test/**'],
     rules: {
