@@ -1,4 +1,4 @@
-// `npm run test:versions`: the contract on each supported server, from conda-forge.
+// `npm run test:versions`: the contract and the store's tests on each supported server, from conda-forge.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { installFromConda } from '../support';
 
@@ -14,7 +14,7 @@ const results = SERVERS.map(([name, version]) => {
   const binary = installFromConda(name, version);
   const server = `${name} ${/v=(\S+)/.exec(execFileSync(binary, ['--version'], { encoding: 'utf8' }))![1]}`;
   console.log(`\n${server}`);
-  const jest = [require.resolve('jest/bin/jest'), 'test/contract', ...process.argv.slice(2)];
+  const jest = [require.resolve('jest/bin/jest'), 'test/contract', 'test/store', ...process.argv.slice(2)];
   const env = { ...process.env, TEST_REDIS_SERVER: binary };
   return { server, passed: spawnSync(process.execPath, jest, { env, stdio: 'inherit' }).status === 0 };
 });
