@@ -14,11 +14,11 @@ local function lease_of(lease)
 end
 
 local function grant(lock, field, claim)
-  local state = held(lock)
+  -- The token first: a full server refuses only a script's first write, and would allow a DEL.
+  local state, token, passes = held(lock), new_token(lock.tag), 0
   -- Expiries outlive a hash that somebody deleted.
   if is_shared(claim) and state.count == 0 then call('DEL', lock.expiries) end
   if state.sole then set_expiry(lock, state.sole, claim, ms + call('PTTL', lock.name)) end
-  local token, passes = new_token(lock.tag), 0
   -- Tokens for passing are reserved only while that keeps the counter within reach of the clock.
   if claim.passable and token - clock < MAX_LEAD then
     passes = PASSES
