@@ -63,6 +63,22 @@ describe('a lock is kept, and renewed on its new server,', () => {
   });
 });
 
+describe('a slot that stays open', () => {
+  it.concurrent.each(['write', 'read'] as const)('does not stop renewals (mode: %p)', async (mode) => {
+    const cluster = await startCluster({ primaries: 2 });
+    const { locks } = await bootTwo(cluster.options, { timeout: 6000 });
+    const lock = await locks.acquire('held', { mode });
+    const owner = await cluster.ownerOf('lock:held');
+    const heir = cluster.servers.find((server) => server !== owner)!;
+    const slot = slotOf('lock:held');
+    await owner.admin.cluster('SETSLOT', slot, 'MIGRATING', await heir.admin.cluster('MYID'));
+    await renewalOn(owner, 'held');
+    expect(lock.isHeld).toBe(true);
+    await owner.admin.cluster('SETSLOT', slot, 'STABLE');
+    expect(await lock.release()).toBe(true);
+  });
+});
+
 describe('slots', () => {
   it.concurrent.each([
     ['a Cluster', () => startCluster({ primaries: 2 })],

@@ -122,7 +122,6 @@ describe('format 1', () => {
     const { locks } = await boot({ ...server.options, ...LONG_LEASE });
     await server.admin.set(ownKey('{h1h}t'), '8000000000000000');
     await using lock = await locks.acquire('order:1', { mode: 'read' });
-    await using _second = await locks.acquire('order:1', { mode: 'read' });
     expect(lock.fencingToken).toBeGreaterThan(8000000000000000);
     expect(await keysIn(server)).toEqual(['lock:order:1', 'lock:\xff{h1h}eorder:1', 'lock:\xff{h1h}t']);
     expect(createHash('sha1').update(range(SLOTS).map(tagOf).join('')).digest('hex')).toBe(

@@ -56,6 +56,7 @@ local function run(input, replies, batch)
       if argument ~= 0 then kind, lease = string.match(argument, '(.+) (.+)') end
       if lease == '0' then lease = renewed_lease end
     end
+    local shared = code <= QUICK_TRY and kind ~= 'w 1' or code == QUICK_RELEASE and argument == 1
 
     for at = first, last, width do
       local key, tag = keys[at], sharded and keys[at + 1] or ''
@@ -63,8 +64,9 @@ local function run(input, replies, batch)
       local name, reply, freed, heard = prefix .. key, nil, nil, nil
       -- What the general code knows of a key must stay true.
       local is_quick = not (opened and opened[key])
-      if is_quick and not quiet and code <= QUICK_RELEASE and argument ~= 0 then
-        is_quick = call('EXISTS', own .. tag .. 'e' .. key) == 0
+      if is_quick and shared and not quiet then
+        -- While a slot is moved, only keys that exist can be used, so there a share needs its expiry to be renewed.
+        is_quick = not sharded and call('EXISTS', own .. tag .. 'e' .. key) == 0
       end
 
       if is_quick and code == QUICK_RELEASE then

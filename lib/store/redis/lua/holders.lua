@@ -2,7 +2,7 @@
 --
 -- lock.name      a hash with a field per holder and a TTL, as in Redisson
 -- lock.expiries  readers and permit holders only: a sorted set of each field's own expiry. One that took
---                a free key has the hash's TTL instead, until it is renewed or gets company.
+--                a free key on a plain server has the hash's TTL instead, until it is renewed or gets company.
 
 local ms = math.floor(clock / 1000)
 local RECHECK_FOREIGN, PRUNE_LIMIT = 1000, 100
@@ -29,7 +29,11 @@ local function is_shared(terms)
 end
 
 local function expiry_of(lock, holder)
-  return holder.expiry or ms + call('PTTL', lock.name)
+  if holder.expiry then return holder.expiry end
+  -- Before Redis 7.2 a TTL runs on during a script. In this order, a pause cannot shorten the lease.
+  local ttl = call('PTTL', lock.name)
+  local now = call('TIME')
+  return ttl + now[1] * 1000 + math.floor(now[2] / 1000)
 end
 
 local function set_expiry(lock, field, holder, expiry)

@@ -18,7 +18,7 @@ local function grant(lock, field, claim)
   local state, token, passes = held(lock), new_token(lock.tag), 0
   -- Expiries outlive a hash that somebody deleted.
   if is_shared(claim) and state.count == 0 then call('DEL', lock.expiries) end
-  if state.sole then set_expiry(lock, state.sole, claim, ms + call('PTTL', lock.name)) end
+  if state.sole then set_expiry(lock, state.sole, claim, expiry_of(lock, {})) end
   -- Tokens for passing are reserved only while that keeps the counter within reach of the clock.
   if claim.passable and token - clock < MAX_LEAD then
     passes = PASSES
