@@ -3,6 +3,7 @@ import { now } from '../../runtime/clock.js';
 import { later } from '../../runtime/detach.js';
 import { StoreError } from '../lock-store.js';
 import type { Address, Endpoint } from './connection.js';
+import { mappedAddress } from './redis-target.js';
 import { Sentinel, type View } from './sentinel.js';
 
 /**
@@ -172,8 +173,7 @@ export class FailoverWatch {
   }
 
   private translate(address: Address): Address {
-    const { natMap } = this.group;
-    return (typeof natMap === 'function' ? natMap(nameOf(address)) : natMap?.[nameOf(address)]) ?? address;
+    return mappedAddress(this.group, nameOf(address)) ?? address;
   }
 }
 

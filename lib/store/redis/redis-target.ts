@@ -85,3 +85,8 @@ export function portable({ prefix, options, cluster }: RedisTarget): RedisTarget
   }
   return { prefix, options, cluster };
 }
+
+/** Where this host reaches a `host:port` that a server announced, if the `natMap` says. */
+export function mappedAddress({ natMap }: Pick<RedisOptions, 'natMap'>, address: string) {
+  return typeof natMap === 'function' ? natMap(address) : natMap?.[address];
+}

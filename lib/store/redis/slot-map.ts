@@ -1,7 +1,7 @@
 import { Cluster, type ClusterNode, type RedisOptions } from 'ioredis';
 import { within } from '../../runtime/detach.js';
 import { ownSettings, silence, toStoreError } from './connection.js';
-import { connectionOptionsOf, credentialsOf, type RedisTarget } from './redis-target.js';
+import { connectionOptionsOf, credentialsOf, mappedAddress, type RedisTarget } from './redis-target.js';
 
 export interface SlotMap {
   /** The `host:port` of each slot's primary. */
@@ -47,7 +47,6 @@ export async function fetchSlotMap(
 
 /** The address in a MOVED or ASK reply, as this host reaches it. */
 export function reachable(target: RedisTarget, address: string): string {
-  const { natMap } = target.cluster!.options;
-  const mapped = typeof natMap === 'function' ? natMap(address) : natMap?.[address];
+  const mapped = mappedAddress(target.cluster!.options, address);
   return mapped ? `${mapped.host}:${mapped.port}` : address;
 }
