@@ -7,8 +7,8 @@ import { redissonChannel } from './subscriber.js';
 export interface Abilities {
   /** It answers CROSSSLOT to a script with several keys. */
   readonly sharded: boolean;
-  /** It refuses any key of another primary inside a script, so one script can safely serve many slots. */
-  readonly checksSlots: boolean;
+  /** One script can safely serve many slots: see lua/probe.lua. */
+  readonly mixesSlots: boolean;
   readonly tellsRedisson: boolean;
 }
 
@@ -34,8 +34,8 @@ export async function probe(
     ),
     client.eval(scripts.probe, 0, ...channels, ...(foreignKey ? [foreignKey] : [])),
   ]);
-  const [tellsRedisson, checksSlots] = reply as number[];
-  return { sharded, checksSlots: checksSlots === 1, tellsRedisson: tellsRedisson === 1 };
+  const [tellsRedisson, mixesSlots] = reply as number[];
+  return { sharded, mixesSlots: mixesSlots === 1, tellsRedisson: tellsRedisson === 1 };
 }
 
 /** The server's eviction policy, if it will tell. */

@@ -115,7 +115,7 @@ export class Server {
     ]);
     const layout = this.neighbours ? 'cluster' : abilities.sharded ? 'proxied' : 'single';
     this.script.encoder = new Encoder(identity, layout);
-    this.script.mixesSlots = layout === 'single' || abilities.checksSlots;
+    this.script.mixesSlots = layout === 'single' || abilities.mixesSlots;
     if (!abilities.tellsRedisson) {
       client.advise(
         "The Redis user may not publish to redisson_lock__channel:*, so Redisson's waiters are not woken.",

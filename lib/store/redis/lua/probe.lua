@@ -6,6 +6,7 @@
 
 redis.call('PUBLISH', ARGV[1], '')
 local redisson = redis.pcall('PUBLISH', ARGV[2], '0')
+-- Mixing slots is safe only where a script is refused the keys of another primary.
 local foreign = ARGV[3] and redis.pcall('EXISTS', ARGV[3])
 local checks = type(foreign) == 'table' and string.find(foreign.err, 'non local key', 1, true)
 -- These two put such a script's keys in the wrong slots when they load their AOF.
