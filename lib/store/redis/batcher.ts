@@ -184,8 +184,9 @@ export class Batcher {
     unconfirmed: StoreError | undefined,
   ): void {
     // A flight that is gone was rewound or failed, and a WAIT on a later socket would confirm nothing.
-    if (!this.flights.includes(flight)) return;
-    this.flights.splice(this.flights.indexOf(flight), 1);
+    const position = this.flights.indexOf(flight);
+    if (position < 0) return;
+    this.flights.splice(position, 1);
     this.heardAt = now();
     const again: Operation[] = [];
     let demoted: StoreError | undefined;
