@@ -1,5 +1,12 @@
 import { now } from '../runtime/clock.js';
-import { isPassable, StoreError, type Claim, type ClaimResult, type Terms } from '../store/lock-store.js';
+import {
+  isPassable,
+  StoreError,
+  type Claim,
+  type ClaimResult,
+  type Done,
+  type Terms,
+} from '../store/lock-store.js';
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
 import type { Waiter } from './waiter.js';
@@ -8,45 +15,10 @@ import type { Waiter } from './waiter.js';
 const MAX_RUN = 32;
 const LEAVING: Terms = { mode: 'write', permits: 1, lease: 0, minHold: 0, fair: false };
 
-class WaiterClaim implements Claim {
-  readonly key: string;
-  readonly terms: Terms;
-  readonly contended: boolean;
-  readonly passable: boolean;
-  readonly inTurn: boolean;
-  /** How many claims of its attempt go before it. */
-  readonly place: number;
-  sentAt: number | undefined = undefined;
-  /** The holder was forced out before the grant's reply was read. */
-  revoked = false;
-
-  constructor(
-    line: Claimant,
-    readonly previous: WaiterClaim | undefined,
-    readonly id: number,
-    readonly waiter: Waiter<Grant> | undefined,
-    readonly waiters: number,
-    inTurn: boolean,
-  ) {
-    const terms = (this.terms = waiter?.plan ?? LEAVING);
-    this.key = line.key;
-    this.contended = line.contended;
-    this.place = previous ? previous.place + 1 : 0;
-    this.passable = line.grants.size + this.place + 1 === terms.permits && isPassable(terms);
-    // Readers never go before a waiting writer.
-    this.inTurn = inTurn && !terms.fair && terms.mode === 'write';
-  }
-
-  get arrivedAt(): number {
-    return this.waiter?.arrivedAt ?? 0;
-  }
-}
-
 /** The line, as an attempt sees it. */
 export interface Claimant {
   readonly key: string;
   readonly grants: { readonly size: number };
-  readonly contended: boolean;
   granted(waiter: Waiter<Grant>, grant: Grant, passes: number, inTurn: boolean, time: number): void;
   disagreed(waiter: Waiter<Grant>, permits: number): void;
   concluded(attempt: Attempt, time: number): void;
@@ -62,7 +34,9 @@ export class Attempt {
   retryIn = 0;
   /** The count of waiters that the store may have now; 0 when we have no place there. */
   reported = 0;
-  private last: WaiterClaim | undefined = undefined;
+  /** Holders that were forced out before their grant's reply was read. */
+  private revoked: Set<number> | undefined = undefined;
+  private sent = 0;
   private pending = 0;
   /** The place of the first claim that was refused. It decides, and a quorum may answer later ones sooner. */
   private stoppedAt = MAX_RUN + 1;
@@ -78,44 +52,61 @@ export class Attempt {
   send(first: Waiter<Grant> | undefined, waiting: number, inTurn: boolean): void {
     let waiter = first;
     for (let left = first ? runLength(first, this.line.grants.size) : 0; left > 0; left--) {
-      const { grants } = this.context;
-      this.claim(
-        this.line.contended ? grants.nextId() : grants.commonId(),
-        waiter,
-        waiting,
-        inTurn || waiter !== first,
-      );
+      this.claim(this.context.grants.nextId(), waiter, waiting, inTurn || waiter !== first);
       if (waiter!.state === 'waiting') waiting--;
       waiter = waiter!.next;
     }
     if (waiting > 0 || !first) this.claim(0, waiter, waiting, false);
   }
 
+  /** Counts a claim as one of this attempt, and gives what takes its answer. */
+  expect(claim: Claim, waiter: Waiter<Grant> | undefined): Done<ClaimResult> {
+    const place = this.sent++;
+    this.pending++;
+    return (result) => this.answered(claim, waiter, place, result);
+  }
+
   revoke(id: number): void {
-    for (let claim = this.last; claim; claim = claim.previous) claim.revoked ||= claim.id === id;
+    (this.revoked ??= new Set()).add(id);
   }
 
   private claim(id: number, waiter: Waiter<Grant> | undefined, waiters: number, inTurn: boolean): void {
-    const claim = (this.last = new WaiterClaim(this.line, this.last, id, waiter, waiters, inTurn));
-    this.pending++;
-    this.context.session.claim(claim, (result) => this.answered(claim, result));
+    const { key, grants } = this.line;
+    const terms = waiter?.plan ?? LEAVING;
+    const claim: Claim = {
+      key,
+      id,
+      terms,
+      waiters,
+      arrivedAt: waiter?.arrivedAt ?? 0,
+      contended: true,
+      passable: grants.size + this.sent + 1 === terms.permits && isPassable(terms),
+      // Readers never go before a waiting writer.
+      inTurn: inTurn && !terms.fair && terms.mode === 'write',
+      sentAt: undefined,
+    };
+    this.context.session.claim(claim, this.expect(claim, waiter));
   }
 
-  private answered(claim: WaiterClaim, result: ClaimResult | StoreError): void {
-    const { id, waiter, waiters } = claim;
+  private answered(
+    claim: Claim,
+    waiter: Waiter<Grant> | undefined,
+    place: number,
+    result: ClaimResult | StoreError,
+  ): void {
+    const { id, waiters } = claim;
     const time = now();
-    this.context.grants.retireCommonId();
     if (result instanceof StoreError) {
       this.failure ??= result;
       this.reported = Math.max(this.reported, waiters);
       if (id !== 0 && claim.sentAt !== undefined) this.context.grants.undo(claim);
     } else if (result.type === 'granted') {
-      this.accept(claim, result.token, result.passes, time);
+      this.accept(claim, waiter!, result.token, result.passes, time);
     } else if (result.type === 'conflict') {
-      this.stoppedAt = Math.min(this.stoppedAt, claim.place);
+      this.stoppedAt = Math.min(this.stoppedAt, place);
       if (waiter && waiter.state !== 'done') this.line.disagreed(waiter, result.permits);
-    } else if (claim.place < this.stoppedAt) {
-      this.stoppedAt = claim.place;
+    } else if (place < this.stoppedAt) {
+      this.stoppedAt = place;
       this.busy = id !== 0;
       this.retryIn = result.retryIn;
       this.reported = waiters;
@@ -124,14 +115,12 @@ export class Attempt {
     if (--this.pending === 0) this.line.concluded(this, time);
   }
 
-  private accept(claim: WaiterClaim, token: number, passes: number, time: number): void {
+  private accept(claim: Claim, waiter: Waiter<Grant>, token: number, passes: number, time: number): void {
     const { grants } = this.context;
-    const waiter = claim.waiter!;
-    const sentAt = claim.sentAt!;
-    const late = time - sentAt > (grants.leaseOf(claim.terms) * 2) / 3;
+    const late = grants.isLate(claim, time);
     if (late) this.setback = 'late';
-    if (late || claim.revoked || waiter.state === 'done') grants.undo(claim);
-    else this.line.granted(waiter, grants.keep(claim, token, sentAt), passes, claim.inTurn, time);
+    if (late || this.revoked?.has(claim.id) || waiter.state === 'done') grants.undo(claim);
+    else this.line.granted(waiter, grants.keep(claim, token, claim.sentAt!), passes, claim.inTurn, time);
   }
 }
 

@@ -56,6 +56,10 @@ export class CallChain {
     return undefined;
   }
 
+  holdsAny(keys: readonly string[]): boolean {
+    return this.find() !== undefined && keys.some((key) => this.find(key));
+  }
+
   includes(hold: Hold): boolean {
     let link = storage.getStore()?.link;
     while (link && link.hold !== hold) link = link.outer;

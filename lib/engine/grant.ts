@@ -50,3 +50,8 @@ export class Grant implements Share, Lease {
     if (this.page) this.page.limits[this.slot] = time;
   }
 }
+
+/** The order in which keys are taken. */
+export function byKey(a: Grant, b: Grant): number {
+  return a.key < b.key ? -1 : 1;
+}

@@ -1,7 +1,7 @@
 import { LockUnavailableError } from '../errors.js';
 import { deadlineOf, now } from '../runtime/clock.js';
 import { later, within } from '../runtime/detach.js';
-import { ask, StoreError, type Rewrite, type Share, type Terms } from '../store/lock-store.js';
+import { ask, StoreError, type Claim, type Rewrite, type Share, type Terms } from '../store/lock-store.js';
 import type { Context } from './context.js';
 import { Grant } from './grant.js';
 
@@ -25,8 +25,8 @@ export class Grants {
   }
 
   /**
-   * One id for the lone callers of many keys, which lets Redis copy one hash for them all. No key gets it
-   * twice, since it is retired with every answer and a key's next attempt comes after one.
+   * One id for the first claims of many keys, which lets Redis copy one hash for them all. No key gets it
+   * twice, since each answer retires it, and a key has no other first claim until then.
    */
   commonId(): number {
     return (this.common ||= this.nextId());
@@ -38,6 +38,11 @@ export class Grants {
 
   leaseOf(terms: Terms): number {
     return terms.lease || this.context.settings.watchdog.timeout;
+  }
+
+  /** Whether the grant took too much of its lease to arrive. */
+  isLate(claim: Claim, time: number): boolean {
+    return time - claim.sentAt! > (this.leaseOf(claim.terms) * 2) / 3;
   }
 
   keep(share: Share & { id: number }, token: number, sentAt: number): Grant {
@@ -89,14 +94,18 @@ export class Grants {
   }
 
   /** Reports whether the store still had it; `undefined` where that cannot be told. */
-  release(grant: Grant, undo: boolean, done: (held: boolean | undefined) => void = ignore): void {
+  release(
+    grant: Grant,
+    undo: boolean,
+    done: (held: boolean | undefined, key: string) => void = ignore,
+  ): void {
     const wasKept = grant.state === 'kept';
     if (wasKept) this.forget(grant);
     grant.state = 'released';
     this.context.session.release(grant, undo, (result) => {
       if (result instanceof StoreError) this.retryLater(grant, undo);
       // A release that was held up past the lease says nothing about the work before it.
-      done(result === true || (result === false && now() < grant.refresh() ? false : undefined));
+      done(result === true || (result === false && now() < grant.refresh() ? false : undefined), grant.key);
     });
     // After the release, so that the next waiter's claim follows it in the same batch.
     this.context.lines.vacated(grant, wasKept);

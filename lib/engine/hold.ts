@@ -9,6 +9,9 @@ import { LockHandle } from './lock-handle.js';
 import { Nesting, type Loan } from './nesting.js';
 import type { Request } from './waiter.js';
 
+/** The hold, or the key that was busy. */
+export type Taken = Hold | string;
+
 /**
  * One call's hold on its keys, each by a grant of its own or on loan from an outer hold.
  *
@@ -201,14 +204,15 @@ export class Hold implements Alarm {
       this.freed();
       done();
     };
+    const released = (held: boolean | undefined, key: string) => {
+      if (held === false) this.fail(new LockLostError(key, 'taken'));
+      settle();
+    };
     for (const grant of this.grants) {
       if (grant.hold !== this || (!this.error && this.grants.length === 1 && lines.pass(grant, time)))
         continue;
       pending++;
-      grants.release(grant, false, (held) => {
-        if (held === false) this.fail(new LockLostError(grant.key, 'taken'));
-        settle();
-      });
+      grants.release(grant, false, released);
     }
     for (const loan of this.loans ?? []) {
       pending++;

@@ -1,6 +1,5 @@
 import type { StoreHooks } from '../store/lock-store.js';
-import type { Hold } from './hold.js';
-import type { Taken } from './take.js';
+import type { Hold, Taken } from './hold.js';
 import type { Request } from './waiter.js';
 
 /** Runs a hold's work in a context of its own. */

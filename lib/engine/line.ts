@@ -2,7 +2,7 @@ import { LockError, LockUnavailableError } from '../errors.js';
 import type { Alarm } from '../runtime/alarms.js';
 import { now } from '../runtime/clock.js';
 import { List } from '../runtime/list.js';
-import { isPassable, StoreError } from '../store/lock-store.js';
+import { isPassable, StoreError, type Claim, type ClaimResult, type Done } from '../store/lock-store.js';
 import { Attempt, type Claimant } from './attempt.js';
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
@@ -26,7 +26,6 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   alarmIndex = -1;
   /** Grants on this key that the process keeps. */
   readonly grants = new List<Grant>();
-  contended = false;
   private readonly waiters = new List<Waiter<Grant>>();
   /** May still list some that have left since. */
   private overdue: Waiter<Grant>[] | undefined = undefined;
@@ -50,15 +49,19 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   ) {}
 
   add(waiter: Waiter<Grant>): void {
-    const { deadline, arrivedAt } = waiter;
-    const isFirst = this.waiters.size === 0;
-    this.waiters.add(waiter);
-    if (deadline <= arrivedAt) this.makeOverdue(waiter, deadline);
-    else this.context.alarms.set(waiter, deadline);
-    if (!isFirst || this.grants.size > 0) this.contended = true;
-    this.wake(isFirst ? 0 : REPORT_DELAY, arrivedAt);
-    waiter.listen(waiter.plan.signal);
-    if (this.contended) waiter.listenToCaller();
+    this.enter(waiter);
+    this.wake(this.waiters.size === 1 ? 0 : REPORT_DELAY, waiter.arrivedAt);
+    waiter.listen();
+  }
+
+  /** Starts with a claim that is in flight already, and gives what takes its answer. */
+  takeOver(claim: Claim, waiter: Waiter<Grant>): Done<ClaimResult> {
+    this.enter(waiter);
+    this.dueAt = Infinity;
+    this.attempt = new Attempt(this.context, this, this.overdueCount);
+    const answered = this.attempt.expect(claim, waiter);
+    waiter.listen();
+    return answered;
   }
 
   wake(delay: number, time = now()): void {
@@ -147,8 +150,6 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
     if (this.waiters.size > 0) {
       const delay = this.judge(attempt);
       this.dueAt = Math.min(this.dueAt, time + delay);
-      this.contended = true;
-      this.waiters.first?.listenToCaller();
     }
     this.attempt = undefined;
     this.advance(time);
@@ -196,6 +197,13 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
     this.overdue = undefined;
     if (this.grants.size === 0) this.context.lines.remove(this.key);
     return true;
+  }
+
+  private enter(waiter: Waiter<Grant>): void {
+    const { deadline, arrivedAt } = waiter;
+    this.waiters.add(waiter);
+    if (deadline <= arrivedAt) this.makeOverdue(waiter, deadline);
+    else this.context.alarms.set(waiter, deadline);
   }
 
   private makeOverdue(waiter: Waiter<Grant>, since: number): void {

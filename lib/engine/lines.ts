@@ -3,16 +3,17 @@ import type { LockPlan } from '../options/lock-options.interface.js';
 import { later } from '../runtime/detach.js';
 import type { Inbox } from '../store/lock-store.js';
 import type { Context } from './context.js';
-import type { Grant } from './grant.js';
+import { FirstClaim } from './first-claim.js';
+import { Grant } from './grant.js';
 import type { Hold } from './hold.js';
 import { Line, REPORT_DELAY } from './line.js';
 import { Waiter, type Request } from './waiter.js';
 
 const RENEW_MAP_AFTER = 10_000;
 
-/** A line for each key that this process holds or waits for. */
+/** The keys that this process holds or waits for. One with a single caller has its claim or grant for a line. */
 export class Lines implements Inbox {
-  private byKey = new Map<string, Line>();
+  private byKey = new Map<string, Line | FirstClaim | Grant>();
   private removals = 0;
   /** Passed on since the store last heard their token. */
   private readonly passed = new Set<Grant>();
@@ -32,31 +33,52 @@ export class Lines implements Inbox {
   ): void {
     if (this.closed) return reject(new LockUnavailableError(key, this.closed));
     if (plan.signal?.aborted) return reject(plan.signal.reason);
-    let line = this.byKey.get(key);
-    if (!line) this.byKey.set(key, (line = new Line(key, this.context)));
-    line.add(new Waiter(line, request, plan, arrivedAt, resolve, reject));
+    if (this.byKey.has(key)) {
+      const line = this.lineOf(key);
+      return line.add(new Waiter(line, request, plan, arrivedAt, resolve, reject));
+    }
+    const claim = new FirstClaim(this.context, key, request, plan, arrivedAt, resolve, reject);
+    this.byKey.set(key, claim);
+    claim.send();
+  }
+
+  /** The key's line, made from what stood in for it. */
+  lineOf(key: string): Line {
+    const entry = this.byKey.get(key);
+    if (entry instanceof Line) return entry;
+    const line = new Line(key, this.context);
+    this.byKey.set(key, line);
+    if (entry instanceof Grant) line.grants.add(entry);
+    else entry?.moveTo(line);
+    return line;
+  }
+
+  /** Puts a grant in the place of its first claim. */
+  replace(grant: Grant): void {
+    this.byKey.set(grant.key, grant);
   }
 
   /** Counts a grant that came by adoption. */
   add(grant: Grant): void {
-    const line = this.byKey.get(grant.key) ?? new Line(grant.key, this.context);
-    this.byKey.set(grant.key, line);
-    line.grants.add(grant);
+    this.lineOf(grant.key).grants.add(grant);
   }
 
   pass(grant: Grant, time: number): boolean {
-    if (!this.byKey.get(grant.key)?.pass(grant, time)) return false;
+    const entry = this.byKey.get(grant.key);
+    if (!(entry instanceof Line && entry.pass(grant, time))) return false;
     if (this.passed.size === 0) later(REPORT_DELAY, () => this.reportTokens());
     this.passed.add(grant);
     return true;
   }
 
   vacated(grant: Grant, wasKept: boolean): void {
-    this.byKey.get(grant.key)?.vacated(grant, wasKept);
+    if (this.byKey.get(grant.key) === grant) this.remove(grant.key);
+    else this.waitingLine(grant.key)?.vacated(grant, wasKept);
   }
 
   stopPassing(key: string): void {
-    this.byKey.get(key)?.stopPassing();
+    const entry = this.byKey.get(key);
+    if (entry instanceof Line) entry.stopPassing();
   }
 
   remove(key: string): void {
@@ -68,20 +90,23 @@ export class Lines implements Inbox {
   }
 
   wake(key: string, delay: number): void {
-    this.byKey.get(key)?.wake(delay);
+    this.waitingLine(key)?.wake(delay);
   }
 
   wakeAll(): void {
-    for (const line of this.byKey.values()) line.wake(0);
+    for (const key of this.byKey.keys()) this.wake(key, 0);
   }
 
   revoke(key: string, id: number): void {
-    this.byKey.get(key)?.revoke(id);
+    if (this.byKey.has(key)) this.lineOf(key).revoke(id);
   }
 
   /** The holds that have a grant of their own, on `keys` or on any key. */
   holds(keys: Iterable<string> = this.byKey.keys()): Hold[] {
-    const grants = [...keys].flatMap((key) => this.byKey.get(key)?.grants.toArray() ?? []);
+    const grants = [...keys].flatMap((key) => {
+      const entry = this.byKey.get(key);
+      return entry instanceof Line ? entry.grants.toArray() : entry instanceof Grant ? entry : [];
+    });
     return [...new Set(grants.flatMap((grant) => grant.hold ?? []))];
   }
 
@@ -92,7 +117,13 @@ export class Lines implements Inbox {
   /** Refuses the waiters, and all who come later. */
   close(cause: Error): void {
     this.closed = cause;
-    for (const line of this.byKey.values()) line.refuseAll(cause);
+    for (const key of this.byKey.keys()) this.waitingLine(key)?.refuseAll(cause);
+  }
+
+  /** The key's line, if anybody may be waiting in it. */
+  private waitingLine(key: string): Line | undefined {
+    const entry = this.byKey.get(key);
+    return entry && !(entry instanceof Grant) ? this.lineOf(key) : undefined;
   }
 
   /** Only for `inspect`: the tokens themselves were reserved with the grant. */

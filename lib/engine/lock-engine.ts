@@ -11,13 +11,13 @@ import { createContext } from './create-context.js';
 import { guard } from './guard.js';
 import { adopt } from './hand-over.js';
 import { reportBusy, reportHold } from './hold-events.js';
-import type { Hold } from './hold.js';
+import type { Hold, Taken } from './hold.js';
 import type { Hooks } from './hooks.js';
 import { Leader } from './leader.js';
 import type { LockEvent } from './lock-events.js';
 import type { Leadership, Lock } from './lock.interface.js';
 import { Shutdown } from './shutdown.js';
-import { take, type Taken } from './take.js';
+import { take } from './take.js';
 
 /** All that the Nest layer asks of the lock. Keys and plans arrive checked. */
 export class LockEngine {

@@ -20,8 +20,7 @@ export class Turnstile implements Queue<Waiter<true>> {
       const waiter = new Waiter(this, request, request.plan, request.startedAt, resolve, reject);
       this.waiters.add(waiter);
       this.alarms.set(waiter, waiter.deadline);
-      waiter.listen(request.plan.signal);
-      waiter.listenToCaller();
+      waiter.listen();
     });
   }
 

@@ -56,15 +56,9 @@ export class Waiter<T> implements Alarm {
     return this.request.startedAt + this.plan.wait;
   }
 
-  listen(signal: AbortSignal | undefined): void {
-    if (!signal || this.state === 'done' || this.signals?.includes(signal)) return;
-    if (signal.aborted) return this.cancel(signal.reason);
-    (this.signals ??= []).push(signal);
-    waitersOn(signal).add(this as Waiter<never>);
-  }
-
-  listenToCaller(): void {
-    this.listen(this.request.cancel?.());
+  listen(): void {
+    this.listenTo(this.plan.signal);
+    this.listenTo(this.request.cancel?.());
   }
 
   ring(): void {
@@ -87,5 +81,12 @@ export class Waiter<T> implements Alarm {
       cancellable.delete(signal);
       signal.removeEventListener('abort', onAbort);
     }
+  }
+
+  private listenTo(signal: AbortSignal | undefined): void {
+    if (!signal || this.state === 'done' || this.signals?.includes(signal)) return;
+    if (signal.aborted) return this.cancel(signal.reason);
+    (this.signals ??= []).push(signal);
+    waitersOn(signal).add(this as Waiter<never>);
   }
 }

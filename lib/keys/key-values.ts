@@ -27,9 +27,9 @@ export function readOne(placeholder: Placeholder, args: unknown[]): string | und
   return Array.isArray(value) ? undefined : toText(placeholder, value);
 }
 
-/** The texts of a template's only placeholder: what `expand` gives, without the cost of its rows. */
+/** The texts of a template's only placeholder, without the cost of `expand`'s rows. They may repeat. */
 export function readEach(placeholder: Placeholder, args: unknown[]): string[] {
-  const texts = new Set<string>();
+  let texts: string[] = [];
   const visit = (value: unknown, depth: number, nesting: number): void => {
     const step: string | undefined = placeholder.path[depth];
     if (spreads(value, step)) {
@@ -37,12 +37,13 @@ export function readEach(placeholder: Placeholder, args: unknown[]): string[] {
       for (const element of value) visit(element, depth, nesting + 1);
     } else if (step !== undefined) {
       visit(stepInto(value, step), depth + 1, nesting);
-    } else if (texts.add(toText(placeholder, value, nesting > 0)).size > MAX_KEYS) {
-      throw tooManyKeys(placeholder.template);
+    } else if (texts.push(toText(placeholder, value, nesting > 0)) > 2 * MAX_KEYS) {
+      texts = [...new Set(texts)];
+      if (texts.length > MAX_KEYS) throw tooManyKeys(placeholder.template);
     }
   };
   visit(args, 0, 0);
-  return [...texts];
+  return texts;
 }
 
 /** One row for each key. Placeholders that pass through one array share its elements; other arrays multiply. */

@@ -7,7 +7,7 @@ describe('a list of keys', () => {
     const keys = fc.array(fc.string({ minLength: 1, unit: 'binary' }), { minLength: 1 });
     const property = fc.property(keys, (list) => {
       expect(toKeys([...list.toReversed(), ...list])).toEqual(toKeys(list));
-      expect(new Set(toKeys(list))).toEqual(new Set(list));
+      expect(toKeys(list)).toEqual([...new Set(list)].sort());
     });
     fc.assert(property, { seed: 5, numRuns: 200 });
   });

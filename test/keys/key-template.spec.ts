@@ -77,6 +77,9 @@ describe('key templates', () => {
     expect(() => keys('<a>:<b>', [many, many])).toThrow('at most 1000 keys');
     const repeats = Array.from({ length: 20_000 }, () => ({ id: 1 }));
     expect(keys('<a.id>:<b.id>', [repeats, repeats])).toEqual(['1:1']);
+    expect(keys('<a>', [[...many, ...many, ...many]])).toHaveLength(1000);
+    for (const length of [1001, 2001, 1e6])
+      expect(() => keys('<a>', [Array.from({ length }, (_, index) => index)])).toThrow('at most 1000 keys');
   });
 
   it('find names in any signature', () => {

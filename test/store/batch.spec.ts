@@ -1,5 +1,6 @@
 import fc from 'fast-check';
-import { boot, keysIn, LONG_LEASE, ownKey, startFleet } from '../engine/fleet';
+import { boot, keysIn, LONG_LEASE, ownKey, range, startFleet } from '../engine/fleet';
+import { onCleanup, waitFor } from '../support';
 
 let { redis, other } = {} as Awaited<ReturnType<typeof startFleet>>;
 beforeAll(async () => ({ redis, other } = await startFleet(LONG_LEASE)));
@@ -70,5 +71,41 @@ describe('the calls of one tick', () => {
       expect((await keysIn(redis)).filter((name) => name.startsWith('lock:\xffe'))).toEqual([]);
     });
     await fc.assert(property, { seed: 7, numRuns: 60, endOnFailure: true });
+  });
+
+  it.each(['job:', '{job}:'])(
+    "tell Redisson's waiters once for each key %s*, and let them go first",
+    async (name) => {
+      await redis.admin.flushall();
+      const channelOf = (index) =>
+        `redisson_lock__channel:${name[0] === '{' ? `lock:${name}${index}` : `{lock:${name}${index}}`}`;
+      const [listener, heard, wanted] = [redis.admin.duplicate(), [] as string[], [0, 3, 4, 9]];
+      onCleanup(() => listener.disconnect());
+      listener.on('message', (channel, message) => heard.push(`${channel} ${message}`));
+      await listener.subscribe(...wanted.map(channelOf), 'end');
+      const all = await Promise.all(range(10).map((index) => other.acquire(name + index)));
+      const queuesWritten = async () =>
+        Number(/cmdstat_set:calls=(\d+)/.exec(await redis.admin.info('commandstats'))![1]);
+      const before = await queuesWritten();
+
+      expect(await Promise.all(all.map((lock) => lock.release()))).not.toContain(false);
+      await redis.admin.publish('end', '');
+      await waitFor(() => heard.at(-1) === 'end ');
+      expect(heard.slice(0, -1)).toEqual(wanted.map((index) => `${channelOf(index)} 0`));
+      expect((await queuesWritten()) - before).toBe(wanted.length);
+      await listener.unsubscribe();
+    },
+  );
+
+  it('leave nothing of a reader that got company in the script that released it', async () => {
+    await redis.admin.flushall();
+    const { locks } = await boot({ ...redis.options, ...LONG_LEASE });
+    const keys = ['a', 'b', 'c', 'd'];
+    const all = await Promise.all(keys.map((key) => locks.acquire(key, { mode: 'read' })));
+    // A second reader gives the first an expiry of its own, which the first's release must remove.
+    const second = locks.acquire('c', { mode: 'read' });
+    await Promise.all(all.map((lock) => lock.release()));
+    await (await second).release();
+    expect(await keysIn(redis)).toEqual(['lock:\xfft']);
   });
 });

@@ -5,8 +5,9 @@ import type { Encoder } from './encoder.js';
 import type { Scripts } from './scripts.js';
 import type { Operation, Reply } from './step.js';
 
-/** Operations per script: large enough to hide the call's cost, small enough to keep Redis responsive. */
+/** Operations per script: enough to hide the call's cost, and under more load as many as keep Redis responsive. */
 export const BATCH = 64;
+export const MAX_BATCH = 192;
 
 export type ScriptReply = (Reply | string)[] | StoreError;
 
@@ -28,7 +29,9 @@ export class BatchScript {
     const batches: Operation[][] = [];
     for (let start = 0; start < operations.length;) {
       let end =
-        operations[start].hops > 0 ? start + 1 : endOfBatch(operations, start, this.mixesSlots ? BATCH : 1);
+        operations[start].hops > 0
+          ? start + 1
+          : endOfBatch(operations, start, this.mixesSlots ? MAX_BATCH : 1);
       for (let i = start + 1; i < end; i++) if (operations[i].hops > 0) end = i;
       batches.push(operations.slice(start, end));
       start = end;
@@ -55,8 +58,26 @@ export class BatchScript {
   }
 }
 
-/** About `size` operations on; those on one key stay together, so that one script sees them all. */
+/** Pairs each operation of a batch with its reply. */
+export function forEachReply(
+  batch: Operation[],
+  result: ScriptReply,
+  visit: (operation: Operation, reply: Reply | string | StoreError) => void,
+): void {
+  if (!Array.isArray(result)) return batch.forEach((operation) => visit(operation, result));
+  let place = 0;
+  result.forEach((reply, index) => {
+    if (typeof reply !== 'number' || reply >= 0) return visit(batch[place++], reply);
+    for (const end = place - reply; place < end;) visit(batch[place++], result[index - 1]);
+  });
+}
+
+/**
+ * About `size` operations on. Those on one key stay together, so that one script sees them all, and a small
+ * rest comes along rather than cost a script of its own.
+ */
 export function endOfBatch(operations: Operation[], start: number, size: number): number {
+  if (size > 1 && operations.length - start < size + BATCH / 2) return operations.length;
   const limit = Math.min(start + size + BATCH, operations.length);
   let end = Math.min(start + size, limit);
   while (end < limit && operations[end].key === operations[end - 1].key) end++;

@@ -2,7 +2,8 @@ import type { Redis } from 'ioredis';
 import { now } from '../../runtime/clock.js';
 import { detached } from '../../runtime/detach.js';
 import { StoreError } from '../lock-store.js';
-import { BATCH, endOfBatch, type BatchScript, type ScriptReply } from './batch-script.js';
+import { Backlog } from './backlog.js';
+import { BATCH, forEachReply, type BatchScript, type ScriptReply } from './batch-script.js';
 import { isReply, onSilence, silence, toStoreError, type Connection } from './connection.js';
 import type { Operation } from './step.js';
 import type { Replicas } from './replicas.js';
@@ -11,15 +12,18 @@ import type { Neighbours } from './server.js';
 const MAX_FLIGHTS = 16;
 /** WAIT blocks the connection, so with replicas there are few flights, and the last takes the backlog. */
 const MAX_WAITING_FLIGHTS = 4;
-const BATCHES_PER_WAIT = 8;
+const LAST_FLIGHT = 8 * BATCH;
+/** Fewer operations are not worth sending ahead of the rest of the tick. */
+const SIZEABLE = BATCH / 2;
 
 /** Sends what one tick asks of one server in as few scripts as it can, and at once for a lone caller. */
 export class Batcher {
-  private queue: Operation[] = [];
-  private sent = 0;
+  private readonly backlog = new Backlog();
   /** Not a Set: its outgrown tables form a chain that keeps every finished call until a full collection. */
   private readonly flights: Operation[][] = [];
   private scheduled = false;
+  /** Set while the callers of one flight go on, and other replies wait. */
+  private pause: Promise<void> | undefined;
   private heardAt = 0;
   private timer: NodeJS.Timeout | undefined;
   private closed: StoreError | undefined;
@@ -36,7 +40,7 @@ export class Batcher {
 
   submit(operation: Operation): void {
     if (this.closed) return this.refuse(operation, this.closed);
-    this.queue.push(operation);
+    this.backlog.add(operation);
     this.schedule();
   }
 
@@ -74,9 +78,7 @@ export class Batcher {
   }
 
   failAll(error: StoreError): void {
-    const failed = [...this.flights.splice(0).flat(), ...this.queue.slice(this.sent)];
-    this.queue = [];
-    this.sent = 0;
+    const failed = [...this.flights.splice(0).flat(), ...this.backlog.takeAll()];
     for (const resolve of this.onReady.splice(0)) resolve(error);
     for (const operation of failed) operation.fail(error);
     for (const resolve of this.onIdle.splice(0)) resolve();
@@ -89,8 +91,7 @@ export class Batcher {
   }
 
   private requeue(operations: Operation[]): void {
-    this.queue = operations.concat(this.queue.slice(this.sent));
-    this.sent = 0;
+    this.backlog.putBack(operations);
     this.schedule();
   }
 
@@ -106,26 +107,16 @@ export class Batcher {
 
   private readonly flush = (): void => {
     this.scheduled = false;
-    if (this.queue.length === 0) {
+    if (this.backlog.size === 0) {
       if (this.flights.length === 0) for (const resolve of this.onIdle.splice(0)) resolve();
       return;
     }
     if (!this.connection.isReady) return this.connection.hurry();
     const waits = this.replicas.needed > 0;
-    while (
-      this.sent < this.queue.length &&
-      this.flights.length < (waits ? MAX_WAITING_FLIGHTS : MAX_FLIGHTS)
-    ) {
-      const isLast = waits && this.flights.length === MAX_WAITING_FLIGHTS - 1;
-      const end = endOfBatch(this.queue, this.sent, isLast ? BATCH * BATCHES_PER_WAIT : BATCH);
-      const flight = this.queue.slice(this.sent, end);
-      this.sent = end;
-      this.send(flight);
-    }
-    if (this.sent * 2 >= this.queue.length) {
-      this.queue = this.queue.slice(this.sent);
-      this.sent = 0;
-    }
+    const { backlog, flights } = this;
+    const size = backlog.flightSize(flights.reduce((sum, flight) => sum + flight.length, 0));
+    while (backlog.size > 0 && flights.length < (waits ? MAX_WAITING_FLIGHTS : MAX_FLIGHTS))
+      this.send(backlog.take(waits && flights.length === MAX_WAITING_FLIGHTS - 1 ? LAST_FLIGHT : size));
   };
 
   private send(flight: Operation[]): void {
@@ -183,6 +174,7 @@ export class Batcher {
     results: ScriptReply[],
     unconfirmed: StoreError | undefined,
   ): void {
+    if (this.pause) return void this.pause.then(() => this.land(flight, batches, results, unconfirmed));
     // A flight that is gone was rewound or failed, and a WAIT on a later socket would confirm nothing.
     const position = this.flights.indexOf(flight);
     if (position < 0) return;
@@ -191,9 +183,7 @@ export class Batcher {
     const again: Operation[] = [];
     let demoted: StoreError | undefined;
     batches.forEach((batch, index) => {
-      const result = results[index];
-      batch.forEach((operation, place) => {
-        const reply = result instanceof StoreError ? result : result[place];
+      forEachReply(batch, results[index], (operation, reply) => {
         if (typeof reply === 'number' || Array.isArray(reply)) return operation.finish(reply, unconfirmed);
         const error = typeof reply === 'string' ? new StoreError(reply) : reply;
         if (error.message.startsWith('NOSCRIPT')) return void again.push(operation);
@@ -208,7 +198,22 @@ export class Batcher {
     }
     // The address may lead to the new primary by now.
     if (demoted) this.connection.drop(demoted);
-    if (this.queue.length > 0 || this.onIdle.length > 0) this.schedule();
+    if (this.backlog.size > 0 || this.onIdle.length > 0) this.schedule();
+    if (flight.length >= SIZEABLE && this.flights.length > 0) this.pause = this.sendFollowUps();
+  }
+
+  /**
+   * Once all promises have settled, sends what a flight's callers asked for next. If replies that came together
+   * were answered together, they would soon all travel as one, and Redis and this process take turns to idle.
+   */
+  private sendFollowUps(): Promise<void> {
+    return new Promise((resume) =>
+      process.nextTick(() => {
+        this.pause = undefined;
+        resume();
+        if (this.backlog.size >= SIZEABLE) this.flushDetached();
+      }),
+    );
   }
 
   /** Only silence times out, so a long backlog that is moving does not. */

@@ -4,12 +4,19 @@
 -- ARGV[1]  JSON: prefix, owner, pid, lease, layout, clock offset (or false), time of sending, and then
 --          runs of operations that differ only in their key: { code, holder, argument, key, ... }.
 --          On a sharded server each key is followed by its slot's tag.
--- result   one reply per operation (see operations.lua); a string is an error
+-- result   one reply per operation (see operations.lua). A string is an error, and -N stands for N more
+--          of the reply before it.
 --
 -- This file is the short path: a key with one holder at most, and no queue. Lua makes a script's functions
 -- anew on every call, which would cost a lone caller more than its commands, so the rest is set up on demand.
 -- A quick claim's argument is 'MODE PERMITS LEASE', and a quick release's is 1 for a shared hold. Both have
 -- 0 for a plain lock.
+
+-- Whether a run of quick claims or releases is for readers or permit holders.
+local function is_shared_run(keys)
+  local argument = keys[3]
+  return argument ~= 0 and (argument == 1 or string.sub(argument, 1, 4) ~= 'w 1 ')
+end
 
 -- Runs the operations after the last one that was begun, which is at `input[batch.run][batch.at]`.
 local function run(input, replies, batch)
@@ -23,8 +30,8 @@ local function run(input, replies, batch)
   local clock, raise_counter, new_token, holder_value, general, tokens, kind, lease
 
   -- Tells Redisson's waiters that the key is free, and returns whether there are any.
-  local function announce(name, server)
-    local channel = string.find(name, '{', 1, true) and 'redisson_lock__channel:' .. name
+  local function announce(name, server, no_braces)
+    local channel = not no_braces and string.find(name, '{', 1, true) and 'redisson_lock__channel:' .. name
       or 'redisson_lock__channel:{' .. name .. '}'
     local by_slot = server ~= 'single' and redis.REDIS_VERSION_NUM and redis.pcall('SPUBLISH', channel, '0') or nil
     local by_all = (not by_slot or server == 'proxied') and redis.pcall('PUBLISH', channel, '0') or 0
@@ -33,35 +40,39 @@ local function run(input, replies, batch)
   end
 
   -- On one server, a single command shows that none of a batch's keys has a queue or several holders.
-  local quiet = false
+  local quiet, no_braces = false, false
   if not sharded and (input[9] or input[8][5]) then
-    local names, size, queue = {}, 0, own .. 'q'
+    local names, size, queue, expiries = {}, 0, own .. 'q', own .. 'e'
     for index = 8, #input do
       local keys = input[index]
-      for at = 4, keys[1] <= QUICK_RELEASE and #keys or 0 do
-        size = size + 1
-        names[size] = queue .. keys[at]
-        if keys[3] ~= 0 then size, names[size + 1] = size + 1, own .. 'e' .. keys[at] end
+      local last = keys[1] <= QUICK_RELEASE and #keys or 3
+      for at = 4, last do names[size + at - 3] = queue .. keys[at] end
+      size = size + last - 3
+      if last > 3 and is_shared_run(keys) then
+        for at = 4, last do names[size + at - 3] = expiries .. keys[at] end
+        size = size + last - 3
       end
     end
     quiet = size > 2 and try('EXISTS', unpack(names)) == 0
+    no_braces = quiet and not string.find(ARGV[1], '{', 1, true)
   end
 
   for index = batch.run > 0 and batch.run or 8, #input do
     local keys = input[index]
     local code, id, argument, last = keys[1], keys[2], keys[3], #keys
-    local field, first, model = stem .. id, index == batch.run and batch.at + width or 4, nil
+    local field, at = stem .. id, index == batch.run and batch.at + width or 4
     if code <= QUICK_TRY then
       kind, lease = 'w 1', '0'
       if argument ~= 0 then kind, lease = string.match(argument, '(.+) (.+)') end
       if lease == '0' then lease = renewed_lease end
     end
-    local shared = code <= QUICK_TRY and kind ~= 'w 1' or code == QUICK_RELEASE and argument == 1
+    local shared = argument ~= 0 and code <= QUICK_RELEASE and is_shared_run(keys)
+    local freed, heard
 
-    for at = first, last, width do
+    while at <= last do
       local key, tag = keys[at], sharded and keys[at + 1] or ''
       batch.run, batch.at, count = index, at, count + 1
-      local name, reply, freed, heard = prefix .. key, nil, nil, nil
+      local name, reply = prefix .. key, nil
       -- What the general code knows of a key must stay true.
       local is_quick = not (opened and opened[key])
       if is_quick and shared and not quiet then
@@ -69,7 +80,7 @@ local function run(input, replies, batch)
         is_quick = not sharded and call('EXISTS', own .. tag .. 'e' .. key) == 0
       end
 
-      if is_quick and code == QUICK_RELEASE then
+      if is_quick and code == QUICK_RELEASE and not freed then
         local queued = not quiet and call('EXISTS', own .. tag .. 'q' .. key) == 1
         freed = try('HDEL', name, field) == 1
         heard = freed and announce(name, layout)
@@ -88,17 +99,7 @@ local function run(input, replies, batch)
         tokens = tokens or {}
         local token = tokens[tag] or new_token(tag)
         tokens[tag] = token
-        -- The keys of a run get copies of one hash: a command each instead of three.
-        if quiet and not model and last > at + 1 then
-          model = own .. 'model'
-          batch.model = model
-          call('DEL', model)
-          call('HSET', model, field, holder_value(kind, token))
-          call('PEXPIRE', model, lease)
-        end
-        if model and try('COPY', model, name) == 1 then
-          reply = token
-        elseif call('EXISTS', name, own .. tag .. 'q' .. key) == 0 then
+        if call('EXISTS', name, own .. tag .. 'q' .. key) == 0 then
           call('HSET', name, field, holder_value(kind, token))
           call('PEXPIRE', name, lease)
           reply = token
@@ -117,13 +118,18 @@ local function run(input, replies, batch)
         --@include operations.lua
       end
       replies[count] = reply or general(count, code, key, id, tag, argument, freed, heard)
+      at, freed, heard = at + width, nil, nil
+
+      if reply and quiet and code <= QUICK_RELEASE then
+        --@include streak.lua
+      end
     end
   end
 end
 
 local input, replies, batch = cjson.decode(ARGV[1]), {}, { run = 0, at = 0 }
 local ok, failure = pcall(run, input, replies, batch)
-if ok and not batch.opened and not batch.model then return replies end
+if ok and not batch.opened then return replies end
 
 -- An operation on an opened lock may have written before it failed.
 local function describe(cause, key)
@@ -139,7 +145,6 @@ while not ok do
   replies[#replies + 1] = describe(failure, input[batch.run][batch.at])
   ok, failure = pcall(run, input, replies, batch)
 end
-if batch.model then redis.pcall('DEL', batch.model) end
 
 for key, lock in pairs(batch.opened or {}) do
   ok, failure = pcall(batch.close, lock)
