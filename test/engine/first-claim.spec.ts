@@ -1,5 +1,5 @@
 import { LockStore } from 'nestjs-redis-lock';
-import { gate, waitFor } from '../support';
+import { aborted, gate, waitFor } from '../support';
 import { createApp } from '../support/app';
 import { failureOf, isFree, LONG_LEASE, neverDuring, newKey, startFleet, unavailable } from './fleet';
 
@@ -55,6 +55,16 @@ describe('a claim whose reply is on its way', () => {
     expect(await call).toBeGreaterThan(usurper.fencingToken);
   });
 
+  it('makes its call start over if another of its keys was lost meanwhile', async () => {
+    const { locks, key, replied, told, letThrough } = await appWithSlowReply();
+    const call = locks.withLock([key, `${key}+`], () => isFree(fleet.other, `${key}+`), { wait: '1m' });
+    await replied;
+    await fleet.other.forceRelease(`${key}+`);
+    await told;
+    letThrough();
+    expect(await call).toBe(false);
+  });
+
   it('heeds a message that overtakes its refusal', async () => {
     const { locks, key, replied, told, letThrough } = await appWithSlowReply();
     const lock = await fleet.other.acquire(key);
@@ -93,4 +103,18 @@ describe('a claim whose reply is on its way', () => {
     await close();
     expect(await call).toMatchObject(unavailable(/closing/));
   });
+});
+
+it('the late release of a lost lock leaves the next lock of its process alone', async () => {
+  const { locks, other } = fleet;
+  const key = newKey();
+  const first = await locks.acquire(key);
+  await other.forceRelease(key);
+  await aborted(first.signal);
+  const next = await locks.acquire(key);
+
+  expect(await first.release()).toBe(false);
+  expect(await isFree(other, key)).toBe(false);
+  expect(locks.held()).toEqual([next]);
+  expect(await next.release()).toBe(true);
 });

@@ -61,7 +61,7 @@ describe('the calls of one tick', () => {
       }
 
       // One that is forced out takes none of its batch with it.
-      const victim = granted.find(({ key }) => chosen[key][0] === 'free');
+      const victim = granted.findLast(({ key }) => chosen[key][0] === 'free');
       if (victim) await other.forceRelease(victim.key);
       const kept = await Promise.all(granted.map((lock) => lock.release()));
       expect(kept).toEqual(granted.map((lock) => lock !== victim));
@@ -96,6 +96,16 @@ describe('the calls of one tick', () => {
       await listener.unsubscribe();
     },
   );
+
+  it('see the effects of those before them', async () => {
+    await redis.admin.flushall();
+    const [before, , , , after] = await Promise.all([
+      other.inspect('c'),
+      ...['a', 'b', 'c'].map((key) => other.acquire(key)),
+      other.inspect('c'),
+    ]);
+    expect([before, after]).toMatchObject([null, { holders: { length: 1 } }]);
+  });
 
   it('leave nothing of a reader that got company in the script that released it', async () => {
     await redis.admin.flushall();
