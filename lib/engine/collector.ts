@@ -7,8 +7,11 @@ import type { Context } from './context.js';
 import { byKey, type Grant } from './grant.js';
 import { Hold, type Taken } from './hold.js';
 import type { Loan } from './nesting.js';
-import { commonToken, hasOwnTimes, tryAll } from './try-all.js';
-import type { Request } from './waiter.js';
+import { areGood, commonToken, hasOwnTimes, tryAll } from './try-all.js';
+import { endOfWait, type Request } from './waiter.js';
+
+/** With no time to wait, two callers that each got a part would both give up, so this many go one by one. */
+const SINGLY = 8;
 
 /** Gathers several keys, or keys that the call chain holds: all or none, and waiting only in sorted order. */
 export class Collector {
@@ -34,7 +37,7 @@ export class Collector {
       taken =
         this.fresh.length === 0
           ? this.holdWith(this.outerToken())
-          : await this.takeFresh(tried ? 1 : Infinity);
+          : await this.takeFresh(tried !== undefined);
       return taken;
     } finally {
       if (!(taken instanceof Hold)) {
@@ -42,6 +45,11 @@ export class Collector {
         if (this.grants.length > 0) await this.giveBack(this.grants);
       }
     }
+  }
+
+  /** When the call must have ended. */
+  private get limit(): number {
+    return endOfWait(this.request) + this.context.settings.redisTimeout;
   }
 
   /** Synchronous, so that no parent ends before its child is counted. */
@@ -61,24 +69,23 @@ export class Collector {
     }
   }
 
-  private async takeFresh(span: number): Promise<Taken> {
-    const { plan, keys, startedAt } = this.request;
+  private async takeFresh(hasTried: boolean): Promise<Taken> {
+    const { plan, keys } = this.request;
     // The keys that are taken first are renewed while the rest are waited for; the call's own terms start last.
     const terms = hasOwnTimes(plan) ? plan : undefined;
     const renewed = terms ? { ...plan, lease: 0, minHold: 0 } : plan;
-    const until = startedAt + plan.wait + this.context.settings.redisTimeout;
-    for (; ; span = Infinity) {
-      const busy = await this.gather(renewed, span);
+    for (; ; hasTried = false) {
+      // After a try, the next key is known to be busy.
+      const busy = await this.gather(renewed, hasTried || plan.wait === 0 ? 1 : Infinity);
       if (busy !== undefined) return busy;
       const borrowed = this.loans.map(({ grant }) => grant);
       const token =
         (!terms && borrowed.length === 0 && commonToken(this.grants)) ||
-        (await this.context.grants.agree(this.grants, borrowed, terms, until));
+        (await this.context.grants.agree(this.grants, borrowed, terms, this.limit));
       for (const { parent } of this.loans) parent.lock.assertHeld();
-      const time = now();
-      if (token && this.grants.every((grant) => !grant.loss(time))) return this.holdWith(token);
+      if (token && areGood(this.grants, now())) return this.holdWith(token);
       await this.giveBack(this.grants.splice(0));
-      if (now() >= startedAt + plan.wait) {
+      if (now() >= endOfWait(this.request)) {
         throw new LockUnavailableError(
           keys[0],
           new StoreError('One key was lost while the others were being taken'),
@@ -94,11 +101,11 @@ export class Collector {
   private async gather(plan: LockPlan, span: number): Promise<string | undefined> {
     const { context, request, fresh, grants } = this;
     while (grants.length < fresh.length) {
-      const [before, startedAt] = [grants.length, now()];
+      const before = grants.length;
       const keys = fresh.slice(before, before + span);
-      // With no time to wait, two callers that each got a part would both give up.
-      if (keys.length > 1 && startedAt < request.startedAt + plan.wait) {
-        const part = { keys, plan, startedAt, cancel: request.cancel };
+      const startedAt = Math.min(now(), endOfWait(request));
+      if (keys.length > 1 && (startedAt < endOfWait(request) || before >= SINGLY)) {
+        const part = { keys, plan, startedAt, cancel: undefined };
         grants.push(...(await new Promise<Grant[]>((done) => tryAll(context, part, done))));
       }
       if (grants.length < before + keys.length) {
@@ -121,7 +128,7 @@ export class Collector {
     const released = grants.map(
       (grant) => new Promise((done) => this.context.grants.release(grant, true, done)),
     );
-    return briefly(Promise.all(released));
+    return briefly(Promise.all(released), this.limit - now());
   }
 
   private outerToken(): number {

@@ -5,7 +5,7 @@ import { StoreError, type Claim, type ClaimResult, type Done } from '../store/lo
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
 import type { Line } from './line.js';
-import { Waiter, type Request } from './waiter.js';
+import { endOfWait, Waiter, type Request } from './waiter.js';
 
 /**
  * The claim for a key that nobody else in this process wants. Most are granted, and never need a line.
@@ -31,7 +31,7 @@ export class FirstClaim implements Claim, Alarm {
   }
 
   get waiters(): number {
-    return this.deadline > this.arrivedAt ? 1 : 0;
+    return endOfWait(this.request, this.terms) > this.arrivedAt ? 1 : 0;
   }
 
   get contended(): boolean {
@@ -49,12 +49,12 @@ export class FirstClaim implements Claim, Alarm {
   send(): void {
     const { session, alarms, settings } = this.context;
     session.claim(this, this.answered.bind(this));
-    if (this.terms.signal) this.ring();
-    else alarms.set(this, this.deadline + (this.waiters ? 0 : settings.redisTimeout));
+    if (this.terms.signal) this.becomeLine();
+    else alarms.set(this, endOfWait(this.request, this.terms) + (this.waiters ? 0 : settings.redisTimeout));
   }
 
   ring(): void {
-    this.context.lines.lineOf(this.key);
+    this.becomeLine();
   }
 
   moveTo(line: Line): void {
@@ -63,8 +63,9 @@ export class FirstClaim implements Claim, Alarm {
     this.forward = line.takeOver(this, waiter);
   }
 
-  private get deadline(): number {
-    return this.request.startedAt + this.terms.wait;
+  /** It is the key's entry until then, so `lineOf` comes back to `moveTo`. */
+  private becomeLine(): void {
+    this.context.lines.lineOf(this.key);
   }
 
   private answered(result: ClaimResult | StoreError): void {
@@ -76,7 +77,7 @@ export class FirstClaim implements Claim, Alarm {
       result.type !== 'granted' ||
       grants.isLate(this, now())
     ) {
-      if (!this.forward) this.ring();
+      if (!this.forward) this.becomeLine();
       return this.forward!(result);
     }
     alarms.clear(this);

@@ -147,6 +147,10 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
 
   concluded(attempt: Attempt, time: number): void {
     this.isQueued = attempt.reported > 0;
+    // An alarm that is past and has not rung shows a stall of this process, which is no fault of Redis.
+    for (const waiter of (attempt.setback === 'late' && this.overdue?.filter(isOverdue)) || []) {
+      if (waiter.alarmAt < time) this.context.alarms.set(waiter, time + this.context.settings.redisTimeout);
+    }
     if (this.waiters.size > 0) {
       const delay = this.judge(attempt);
       this.dueAt = Math.min(this.dueAt, time + delay);

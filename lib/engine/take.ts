@@ -3,7 +3,7 @@ import { Collector } from './collector.js';
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
 import { Hold, type Taken } from './hold.js';
-import { commonToken, hasOwnTimes, tryAll } from './try-all.js';
+import { areGood, commonToken, hasOwnTimes, tryAll } from './try-all.js';
 import type { Request } from './waiter.js';
 
 /** The one way in, for every kind of lock. */
@@ -31,14 +31,13 @@ function takeOne(context: Context, request: Request): Promise<Taken> {
   });
 }
 
-/** Keys that are all free need no collector, whose promises cost as much as the rest of the call. */
+/** Keys that all come with one token need no collector, whose promises cost as much as the rest of the call. */
 function takeSeveral(context: Context, request: Request): Promise<Taken> {
   return new Promise((resolve) =>
     tryAll(context, request, (grants) => {
       const time = now();
       const token = grants.length === request.keys.length && commonToken(grants);
-      if (token && grants.every((grant) => !grant.loss(time)))
-        resolve(new Hold(context, request, grants, undefined, token, time));
+      if (token && areGood(grants, time)) resolve(new Hold(context, request, grants, undefined, token, time));
       // Not from inside the line that has just answered.
       else resolve(Promise.resolve().then(() => new Collector(context, request).collect(grants)));
     }),

@@ -32,11 +32,16 @@ function keepFirst(context: Context, keys: readonly string[], answers: Grant[]):
   return grants;
 }
 
-/** The token of grants that all have the same, as those of one script do; otherwise 0. */
+/** The token that all these grants have, as free keys get from one script; otherwise 0. */
 export function commonToken(grants: readonly Grant[]): number {
   const { token } = grants[0];
   for (const grant of grants) if (grant.token !== token) return 0;
   return token;
+}
+
+export function areGood(grants: readonly Grant[], time: number): boolean {
+  for (const grant of grants) if (grant.loss(time)) return false;
+  return true;
 }
 
 /** Whether something of the plan counts from the moment when the call has its last key. */

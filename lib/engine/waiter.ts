@@ -10,6 +10,10 @@ export interface Request {
   readonly cancel: (() => AbortSignal) | undefined;
 }
 
+export function endOfWait(request: Request, plan = request.plan): number {
+  return request.startedAt + plan.wait;
+}
+
 /** What a waiter is queued in. */
 export interface Queue<W> {
   /** Its `wait` is over, or after that the time for a last attempt. */
@@ -53,12 +57,12 @@ export class Waiter<T> implements Alarm {
   ) {}
 
   get deadline(): number {
-    return this.request.startedAt + this.plan.wait;
+    return endOfWait(this.request, this.plan);
   }
 
   listen(): void {
     this.listenTo(this.plan.signal);
-    this.listenTo(this.request.cancel?.());
+    if (this.state === 'waiting') this.listenTo(this.request.cancel?.());
   }
 
   ring(): void {

@@ -28,6 +28,6 @@ export async function within(limit: number, promise: Promise<unknown>): Promise<
 }
 
 /** For clean-up that a caller would like to see done, but that must not hold up its error. */
-export function briefly(promise: Promise<unknown>): Promise<void> {
-  return within(100, promise);
+export function briefly(promise: Promise<unknown>, limit = Infinity): Promise<void> {
+  return within(Math.min(Math.max(limit, 0), 100), promise);
 }

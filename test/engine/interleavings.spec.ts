@@ -40,6 +40,20 @@ describe('two grants in one reply', () => {
   });
 });
 
+describe('replies that wait while the callers of another go on', () => {
+  it('do not blame Redis for the stall of one of those', async () => {
+    const { locks } = await createApp({ ...server.options, redisTimeout: 700, watchdog: { timeout: 1200 } });
+    await locks.withLock('connected', () => {});
+    const calls = Array.from({ length: 256 }, (_, index) =>
+      locks.withLock(`${index}`, () => void (index === 0 && blockEventLoop(1000)), { wait: 0 }),
+    );
+    // So that all the replies are read together.
+    process.nextTick(() => blockEventLoop(100));
+    const failed = (await Promise.allSettled(calls)).filter(({ status }) => status === 'rejected');
+    expect(failed.slice(0, 1)).toEqual([]);
+  });
+});
+
 describe('maxHold after an earlier loss', () => {
   it('still ends a call whose work hangs, and the calls nested in it', async () => {
     const { locks } = await createApp(server.options);

@@ -51,6 +51,19 @@ describe('a call with many keys', () => {
     await all.release();
   });
 
+  it('needs few round trips with no time to wait, and keeps nothing if the last key is busy', async () => {
+    const keys = cartOf(1000);
+    const before = await scriptCalls(redis);
+    const all = await locks.tryAcquire(keys);
+    expect((await scriptCalls(redis)) - before).toBeLessThan(60);
+    expect(await all?.release()).toBe(true);
+
+    await using last = await other.acquire(keys[999]);
+    expect(await locks.tryAcquire(keys)).toBeNull();
+    await waitFor(async () => (await redis.admin.exists(keys.map((key) => `lock:${key}`))) === 1);
+    expect(last.isHeld).toBe(true);
+  });
+
   it('gives back no more than a few grants per key, however many are busy', async () => {
     const keys = cartOf(400);
     const held = await Promise.all(

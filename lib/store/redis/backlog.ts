@@ -1,4 +1,4 @@
-import { BATCH, endOfBatch, MAX_BATCH } from './batch-script.js';
+import { BATCH, endOfBatch, LARGE_BATCH } from './batch-script.js';
 import type { Operation } from './step.js';
 
 /** Under load, Redis and this process each have a part to work on while two more travel. */
@@ -24,7 +24,7 @@ export class Backlog {
 
   /** The size that suits a flight, while this many operations are in the air. */
   flightSize(inFlight: number): number {
-    return Math.min(Math.max(Math.ceil((this.size + inFlight) / PARTS), BATCH), MAX_BATCH);
+    return Math.min(Math.max(Math.ceil((this.size + inFlight) / PARTS), BATCH), LARGE_BATCH);
   }
 
   /** Takes about `size` operations. */

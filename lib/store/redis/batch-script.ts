@@ -5,9 +5,9 @@ import type { Encoder } from './encoder.js';
 import type { Scripts } from './scripts.js';
 import type { Operation, Reply } from './step.js';
 
-/** Operations per script: enough to hide the call's cost, and under more load as many as keep Redis responsive. */
+/** About this many operations go in a script: enough to hide the call's cost, and under more load as many as keep Redis responsive. */
 export const BATCH = 64;
-export const MAX_BATCH = 192;
+export const LARGE_BATCH = 192;
 
 export type ScriptReply = (Reply | string)[] | StoreError;
 
@@ -31,7 +31,7 @@ export class BatchScript {
       let end =
         operations[start].hops > 0
           ? start + 1
-          : endOfBatch(operations, start, this.mixesSlots ? MAX_BATCH : 1);
+          : endOfBatch(operations, start, this.mixesSlots ? LARGE_BATCH : 1);
       for (let i = start + 1; i < end; i++) if (operations[i].hops > 0) end = i;
       batches.push(operations.slice(start, end));
       start = end;

@@ -203,7 +203,7 @@ export class Batcher {
   }
 
   /**
-   * Once all promises have settled, sends what a flight's callers asked for next. If replies that came together
+   * Sends what a flight's callers ask for next: a tick that is queued from a microtask follows all of them. If replies that came together
    * were answered together, they would soon all travel as one, and Redis and this process take turns to idle.
    */
   private sendFollowUps(): Promise<void> {

@@ -66,7 +66,8 @@ local function run(input, replies, batch)
       if argument ~= 0 then kind, lease = string.match(argument, '(.+) (.+)') end
       if lease == '0' then lease = renewed_lease end
     end
-    local shared = argument ~= 0 and code <= QUICK_RELEASE and is_shared_run(keys)
+    local shared = code <= QUICK_RELEASE and is_shared_run(keys)
+    -- A streak leaves these set for a key that it has freed, and that somebody waits for.
     local freed, heard
 
     while at <= last do
