@@ -32,6 +32,8 @@ export class Attempt {
   /** Neither yes nor no: a quorum's votes were split, or a grant took most of its lease to arrive. */
   setback: 'split' | 'late' | undefined = undefined;
   retryIn = 0;
+  /** This process's own holders left a permit for its first claim. */
+  hasRoom = false;
   /** The count of waiters that the store may have now; 0 when we have no place there. */
   reported = 0;
   /** Holders that were forced out before their grant's reply was read. */
@@ -50,6 +52,7 @@ export class Attempt {
 
   /** With no `first`, it leaves the queue. `waiting` leaves out the overdue. */
   send(first: Waiter<Grant> | undefined, waiting: number, inTurn: boolean): void {
+    this.hasRoom = this.line.grants.size < (first?.plan.permits ?? 0);
     let waiter = first;
     for (let left = first ? runLength(first, this.line.grants.size) : 0; left > 0; left--) {
       this.claim(this.context.grants.nextId(), waiter, waiting, inTurn || waiter !== first);

@@ -2,17 +2,15 @@ import { LockError, LockUnavailableError } from '../errors.js';
 import type { Alarm } from '../runtime/alarms.js';
 import { now } from '../runtime/clock.js';
 import { List } from '../runtime/list.js';
-import { isPassable, StoreError, type Claim, type ClaimResult, type Done } from '../store/lock-store.js';
+import { StoreError, type Claim, type ClaimResult, type Done } from '../store/lock-store.js';
 import { Attempt, type Claimant } from './attempt.js';
 import type { Context } from './context.js';
 import type { Grant } from './grant.js';
+import { Turn, type Served } from './turn.js';
 import type { Queue, Waiter } from './waiter.js';
 
-/** How long a process may serve its own waiters before the fleet's queue. */
-const TURN = 4;
 /** How long the store may lag behind in what it shows: the count of waiters, the token of a passed lock. */
 export const REPORT_DELAY = 25;
-const NOT_PASSING = -1;
 const MAX_BACKOFF = 500;
 /** Attempts that a setback gets beyond `wait`. */
 const SECOND_CHANCES = 4;
@@ -21,12 +19,13 @@ const SECOND_CHANCES = 4;
  * The waiters of this process for one key, and the one wait loop. A line has one place in the fleet's
  * queue and at most one attempt in flight. In between it sleeps until it is told, or until a lease ends.
  */
-export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
+export class Line implements Queue<Waiter<Grant>>, Claimant, Served, Alarm {
   alarmAt = Infinity;
   alarmIndex = -1;
   /** Grants on this key that the process keeps. */
   readonly grants = new List<Grant>();
-  private readonly waiters = new List<Waiter<Grant>>();
+  readonly waiters = new List<Waiter<Grant>>();
+  readonly turn: Turn;
   /** May still list some that have left since. */
   private overdue: Waiter<Grant>[] | undefined = undefined;
   private overdueCount = 0;
@@ -34,19 +33,14 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   /** When the next attempt is due; `Infinity` while there is no reason for one. */
   private dueAt = Infinity;
   private isQueued = false;
-  private turnEndsAt = 0;
-  /**
-   * Reserved tokens that are left for passing, and the last one used. They are good while the process has
-   * all of the key, since only then can no other process draw a larger one.
-   */
-  private passes = NOT_PASSING;
-  private lastToken = 0;
   private setbacks = 0;
 
   constructor(
     readonly key: string,
     private readonly context: Context,
-  ) {}
+  ) {
+    this.turn = new Turn(context, this);
+  }
 
   add(waiter: Waiter<Grant>): void {
     this.enter(waiter);
@@ -76,25 +70,14 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   /** A grant of this process has ended. */
   vacated(grant: Grant, wasKept: boolean): void {
     if (wasKept) this.grants.remove(grant);
-    this.stopPassing();
-    if (!this.rest()) this.wake(0);
+    this.turn.dropReserved();
+    // If an attempt that had room is refused, others go first, and the store says when they have.
+    if (!this.rest() && !this.attempt?.hasRoom) this.wake(0);
   }
 
-  /** Hands the grant to the next waiter with no round trip, if the turn allows. */
-  pass(grant: Grant, time: number): boolean {
-    const next = this.waiters.first;
-    if (this.passes <= 0 || time >= this.turnEndsAt || next?.state !== 'waiting') return false;
-    if (!isPassable(next.plan) || next.plan.permits !== grant.terms.permits || !isPassable(grant.terms))
-      return false;
-    this.passes--;
-    grant.passOn(++this.lastToken);
-    this.finish(next).resolve(grant);
-    this.wake(0, time);
-    return true;
-  }
-
-  stopPassing(): void {
-    this.passes = NOT_PASSING;
+  serveFirst(grant: Grant, time: number): void {
+    this.finish(this.waiters.first!).resolve(grant);
+    this.wake(REPORT_DELAY, time);
   }
 
   revoke(id: number): void {
@@ -134,9 +117,8 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
   granted(waiter: Waiter<Grant>, grant: Grant, passes: number, inTurn: boolean, time: number): void {
     this.grants.add(grant);
     this.setbacks = 0;
-    if (!inTurn) this.turnEndsAt = time + TURN;
-    this.passes = passes > 0 && this.grants.size === grant.terms.permits ? passes : NOT_PASSING;
-    this.lastToken = grant.token;
+    if (!inTurn) this.turn.begin(time);
+    this.turn.reserve(this.grants.size === grant.terms.permits ? passes : 0, grant.token);
     this.finish(waiter).resolve(grant);
   }
 
@@ -182,15 +164,14 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Alarm {
     if (this.attempt || this.rest()) return;
     const { alarms } = this.context;
     let dueAt = this.waiters.size === 0 ? time : this.dueAt;
-    // While the lock goes from hand to hand here, the store need not hear of each change.
-    if (this.passes !== NOT_PASSING && this.overdueCount === 0) dueAt = Math.max(dueAt, this.turnEndsAt);
+    if (this.overdueCount === 0) dueAt = Math.max(dueAt, this.turn.quietUntil);
     if (dueAt > time) return alarms.set(this, dueAt);
     alarms.clear(this);
     this.dueAt = Infinity;
     if (this.overdue && this.overdue.length > this.overdueCount)
       this.overdue = this.overdue.filter(isOverdue);
     this.attempt = new Attempt(this.context, this, this.overdueCount);
-    this.attempt.send(this.waiters.first, this.waiters.size - this.overdueCount, time < this.turnEndsAt);
+    this.attempt.send(this.waiters.first, this.waiters.size - this.overdueCount, this.turn.isOn(time));
   }
 
   /** True if there is nothing to do; a line with no holder either is then forgotten. */

@@ -1,6 +1,6 @@
 import { LockUnavailableError } from '../errors.js';
 import type { LockPlan } from '../options/lock-options.interface.js';
-import { later } from '../runtime/detach.js';
+import type { Alarm } from '../runtime/alarms.js';
 import type { Inbox } from '../store/lock-store.js';
 import type { Context } from './context.js';
 import { FirstClaim } from './first-claim.js';
@@ -11,12 +11,13 @@ import { Waiter, type Request } from './waiter.js';
 
 const RENEW_MAP_AFTER = 10_000;
 
-/** The keys that this process holds or waits for. One with a single caller has its claim or grant for a line. */
+/** A line for each key that this process holds or waits for. A lone caller's claim or grant stands in for it. */
 export class Lines implements Inbox {
   private byKey = new Map<string, Line | FirstClaim | Grant>();
   private removals = 0;
   /** Passed on since the store last heard their token. */
   private readonly passed = new Set<Grant>();
+  private readonly report: Alarm = { alarmAt: Infinity, alarmIndex: -1, ring: () => this.reportTokens() };
   /** Set once no new lock is given. */
   closed: Error | undefined;
 
@@ -65,8 +66,8 @@ export class Lines implements Inbox {
 
   pass(grant: Grant, time: number): boolean {
     const entry = this.byKey.get(grant.key);
-    if (!(entry instanceof Line && entry.pass(grant, time))) return false;
-    if (this.passed.size === 0) later(REPORT_DELAY, () => this.reportTokens());
+    if (!(entry instanceof Line && entry.turn.pass(grant, time))) return false;
+    if (this.passed.size === 0) this.context.alarms.set(this.report, time + REPORT_DELAY);
     this.passed.add(grant);
     return true;
   }
@@ -78,7 +79,7 @@ export class Lines implements Inbox {
 
   stopPassing(key: string): void {
     const entry = this.byKey.get(key);
-    if (entry instanceof Line) entry.stopPassing();
+    if (entry instanceof Line) entry.turn.dropReserved();
   }
 
   remove(key: string): void {

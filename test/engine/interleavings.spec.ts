@@ -1,6 +1,7 @@
 import { LockLostError, LockStore, LockUnavailableError } from 'nestjs-redis-lock';
 import { blockEventLoop, gate, sleep, startRedis, waitFor, type RedisServer } from '../support';
 import { createApp } from '../support/app';
+import { failureOf, newKey, queued } from './fleet';
 
 let server: RedisServer;
 beforeAll(async () => void (server = await startRedis()));
@@ -127,5 +128,55 @@ describe('a call whose keys are granted, and whose last write is unanswered', ()
     letThrough();
     await Promise.all([passer, call]);
     expect(await other.tryAcquire('a')).toBeNull();
+  });
+});
+
+describe('a permit that is kept for the next waiter, and whose new token is on its way', () => {
+  const TWO = { permits: 2, wait: '1m' } as const;
+  const tokenOf = (lock) => lock.fencingToken;
+
+  /** Another application has the other permit, so that no tokens are reserved. */
+  async function midPass() {
+    const app = await appWithSlowRewrites();
+    return waitFor(async () => {
+      const [key, controller] = [newKey(), new AbortController()];
+      const theirs = await app.other.acquire(key, TWO);
+      void app.locks.withLock(key, () => {}, TWO);
+      const next = failureOf(app.locks.withLock(key, tokenOf, { ...TWO, signal: controller.signal }));
+      // A slow machine may miss the turn.
+      const isPassed = await Promise.race([app.rewritten.then(() => true), next.then(() => false)]);
+      return isPassed && { ...app, key, theirs, next, controller };
+    });
+  }
+
+  it("brings a token above the other holder's, and counts as held meanwhile", async () => {
+    const { other, key, theirs, next, letThrough } = await midPass();
+    expect(await other.tryAcquire(key, { permits: 2 })).toBeNull();
+    const { holders } = (await other.inspect(key))!;
+    letThrough();
+    const { value } = await next;
+    expect(value).toBeGreaterThan(tokenOf(theirs));
+    expect(holders.map(tokenOf).sort()).toEqual([tokenOf(theirs), value]);
+  });
+
+  it('goes back if that waiter has left, and not to one that came after a larger token', async () => {
+    const { locks, other, key, theirs, controller, letThrough } = await midPass();
+    controller.abort();
+    await theirs.release();
+    const later = await other.acquire(key, TWO);
+    const newcomer = locks.withLock(key, tokenOf, TWO);
+    await queued(other, key);
+    letThrough();
+    expect(await newcomer).toBeGreaterThan(tokenOf(later));
+  });
+
+  it('starts no work once it was forced out', async () => {
+    const { locks, other, key, next, letThrough } = await midPass();
+    const probe = await locks.acquire(newKey());
+    // Messages come in order, so the probe's shows that the permit's has been read.
+    await Promise.all([other.forceRelease(key), other.forceRelease(probe.key)]);
+    await waitFor(() => !probe.isHeld);
+    letThrough();
+    expect(await next).toMatchObject({ name: 'no error' });
   });
 });

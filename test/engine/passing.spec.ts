@@ -89,6 +89,44 @@ describe('passing a lock within the process', () => {
     await Promise.all(calls);
   });
 
+  it.each([2, 5, 12])('keeps the count and the order of tokens with %i permits', async (permits) => {
+    let [inside, most, highest, stale] = [0, 0, 0, 0];
+    const tokens = new Set<number>();
+    const caller = async (index: number) => {
+      for (let left = 100; left > 0; left--) {
+        const before = highest;
+        const work = async ({ fencingToken }) => {
+          if (fencingToken <= before) stale++;
+          highest = Math.max(highest, fencingToken);
+          tokens.add(fencingToken);
+          most = Math.max(most, ++inside);
+          await (index % 3 ? redis.admin.ping() : undefined);
+          inside--;
+        };
+        await [locks, other][index % 2].withLock(key, work, { permits, wait: '1m' });
+      }
+    };
+    await Promise.all(range(20).map(caller));
+    expect({ stale, tokens: tokens.size }).toEqual({ stale: 0, tokens: 2000 });
+    expect(most).toBeLessThanOrEqual(permits);
+    await waitFor(async () => (await other.inspect(key)) === null);
+  });
+
+  it('neither passes nor revives a permit that has vanished from Redis', async () => {
+    // Several times, since a slow machine may miss the turn.
+    for (const name of range(20).map(newKey)) {
+      const options = { permits: 2, wait: '1m' } as const;
+      const theirs = await other.acquire(name, options);
+      const vanish = () => redis.admin.ping().then(() => redis.admin.del(`lock:${theirs.key}`));
+      const look = async (lock: Lock) => ({ token: tokenOf(lock), ...(await other.inspect(name)) });
+      void failureOf(locks.withLock(name, vanish, options));
+      const { token, holders, ttl } = await locks.withLock(name, look, options);
+      expect(holders).toMatchObject([{ fencingToken: token }]);
+      expect(ttl).toBeLessThan(Infinity);
+      await theirs.release();
+    }
+  });
+
   it('keeps tokens in order after forceRelease in the middle of a turn', async () => {
     const work = async (lock: Lock) => {
       await other.forceRelease(key);

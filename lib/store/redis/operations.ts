@@ -1,4 +1,5 @@
 import {
+  isPassable,
   isPlain,
   isShared,
   type StoreError,
@@ -111,14 +112,11 @@ export class RenewOperation extends Step<boolean> {
 
 export class RewriteOperation extends Step<number> {
   constructor(
-    share: Share,
+    private readonly share: Share,
     private readonly change: Rewrite,
     done: Done<number>,
   ) {
-    const { id, token, lease, minHold } = change;
-    const onlyToken = typeof token === 'number' && id === undefined && lease === undefined && !minHold;
-    const quick = onlyToken && typeof share.id === 'number' && isPlain(share.terms);
-    super(quick ? Code.QuickToken : Code.Rewrite, share.key, share.id, done);
+    super(rewriteCode(share, change), share.key, share.id, done);
   }
 
   override get needsReplicas(): boolean {
@@ -127,10 +125,17 @@ export class RewriteOperation extends Step<number> {
 
   argument(): unknown {
     const { id, token, lease, minHold } = this.change;
+    if (this.code === Code.QuickPass) return `w ${this.share.terms.permits}`;
     return this.code === Code.QuickToken ? token : { id: id?.toString(), token, lease, minHold };
   }
 
   protected read(reply: Reply): number {
     return reply as number;
   }
+}
+
+function rewriteCode(share: Share, { id, token, lease, minHold }: Rewrite): Code {
+  if (typeof share.id !== 'number' || id !== undefined || lease !== undefined || minHold) return Code.Rewrite;
+  if (typeof token === 'number' && isPlain(share.terms)) return Code.QuickToken;
+  return token === 'new' && isPassable(share.terms) ? Code.QuickPass : Code.Rewrite;
 }

@@ -7,6 +7,7 @@ export enum Code {
   QuickRelease,
   QuickToken,
   QuickRenew,
+  QuickPass,
   Claim,
   Release,
   Renew,

@@ -24,6 +24,7 @@ export const BUSY_KEYS = [
   ...SLOW,
   ...MIXED,
   'pool',
+  'wide',
   'catalogue',
   'partner',
   'cron',
@@ -116,6 +117,14 @@ export const KINDS: Record<string, Kind> = {
     needsOrder: true,
     call: (caller, { pick }) =>
       together(8, () => caller.withLock(['pool'], { wait: pick(WAITS), permits: 2 }, oneTurn)),
+  },
+  /** More permits than one process gathers, so that each pass draws its token in Redis. */
+  widePermits: {
+    callers: 1,
+    rest: 60,
+    needsOrder: true,
+    call: (caller, { pick }) =>
+      together(8, () => caller.withLock(['wide'], { wait: pick(WAITS), permits: 5 }, oneTurn)),
   },
   /** Options in any combination, on the same few keys. */
   mixed: {

@@ -10,7 +10,7 @@
 -- This file is the short path: a key with one holder at most, and no queue. Lua makes a script's functions
 -- anew on every call, which would cost a lone caller more than its commands, so the rest is set up on demand.
 -- A quick claim's argument is 'MODE PERMITS LEASE', and a quick release's is 1 for a shared hold. Both have
--- 0 for a plain lock.
+-- 0 for a plain lock. A quick pass draws a new token for a holder, and its argument is 'MODE PERMITS'.
 
 -- Whether a run of quick claims or releases is for readers or permit holders.
 local function is_shared_run(keys)
@@ -20,7 +20,7 @@ end
 
 -- Runs the operations after the last one that was begun, which is at `input[batch.run][batch.at]`.
 local function run(input, replies, batch)
-  local QUICK_CLAIM, QUICK_TRY, QUICK_RELEASE, QUICK_TOKEN, QUICK_RENEW = 1, 2, 3, 4, 5
+  local QUICK_CLAIM, QUICK_TRY, QUICK_RELEASE, QUICK_TOKEN, QUICK_RENEW, QUICK_PASS = 1, 2, 3, 4, 5, 6
   local call, try, type = redis.call, redis.pcall, type
   local prefix, owner, pid, renewed_lease, layout = input[1], input[2], input[3], input[4], input[5]
   local sharded, stem = layout ~= 'single', owner .. ':'
@@ -109,6 +109,10 @@ local function run(input, replies, batch)
         call('HSET', name, field, holder_value('w 1', argument))
         raise_counter(tag, argument)
         reply = argument
+      elseif code == QUICK_PASS and try('HEXISTS', name, field) == 1 then
+        local token = new_token(tag)
+        call('HSET', name, field, holder_value(argument, token))
+        reply = token
       end
 
       if not reply and not general then

@@ -2,7 +2,7 @@
 -- Each takes the lock, the holder's field and its argument.
 
 local GRANTED, REFUSED, CONFLICT = 1, 2, 3
-local PASSES, MAX_LEAD = 64, 1000
+local PASSES, MAX_PASSES, MAX_LEAD = 64, 512, 1000
 local sent_at = input[7]
 
 local function field_of(id)
@@ -21,7 +21,7 @@ local function grant(lock, field, claim)
   if state.sole then set_expiry(lock, state.sole, claim, expiry_of(lock, {})) end
   -- Tokens for passing are reserved only while that keeps the counter within reach of the clock.
   if claim.passable and token - clock < MAX_LEAD then
-    passes = PASSES
+    passes = math.min(PASSES * claim.permits, MAX_PASSES)
     raise_counter(lock.tag, token + passes)
   end
   local holder = {
@@ -161,7 +161,9 @@ local function force_release(lock, _, only)
 end
 
 -- As numbered in step.ts.
-local by_code = { claim, claim, release, rewrite, renew, claim, release, renew, rewrite, inspect, force_release }
+local by_code = {
+  claim, claim, release, rewrite, renew, rewrite, claim, release, renew, rewrite, inspect, force_release,
+}
 
 -- `freed` and `heard` carry on from a quick release that found somebody waiting.
 function general(index, code, key, id, tag, argument, freed, heard)
@@ -183,7 +185,7 @@ function general(index, code, key, id, tag, argument, freed, heard)
   elseif code == QUICK_RELEASE then
     -- It is sent only where no `minHold` is to be kept.
     argument = true
-  elseif code == QUICK_TOKEN then
+  elseif code == QUICK_TOKEN or code == QUICK_PASS then
     argument = { token = argument }
   end
   return by_code[code](lock, id ~= '0' and field_of(id), argument)
