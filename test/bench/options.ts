@@ -1,4 +1,4 @@
-import { InvalidArgumentError, Option, program } from 'commander';
+import { InvalidArgumentError, program } from 'commander';
 import { ROWS } from './rows';
 import type { Row } from './rows/row';
 
@@ -33,7 +33,6 @@ export const withoutSize = (contender: string) => contender.split('@')[0];
 export function readOptions(): Options & { chosen: Row[] } {
   const ids = ROWS.map(({ id }) => id);
   const known = ROWS.flatMap(({ contenders }) => contenders.map(withoutSize));
-  const partial = ['contenders', 'add', 'profile'];
   const options = program
     .name('npm run bench --')
     .option('--rows <ids>', `only these of ${ids.join(', ')}`, listOf(ids))
@@ -47,11 +46,13 @@ export function readOptions(): Options & { chosen: Row[] } {
     .option('--seconds <seconds>', 'measured time per round', seconds, 1)
     .option('--warm-up <seconds>', 'unmeasured load before it', seconds, 0.7)
     .option('--profile', 'write a .cpuprofile of our process per row')
-    .addOption(new Option('--write', 'update these rows in docs/performance.md').conflicts(partial))
+    .option('--write', 'update these rows in docs/performance.md')
     .option('--no-write', 'leave the document alone')
     .parse()
     .opts<Options>();
 
+  if (options.write && (options.contenders || options.add || options.profile))
+    program.error('error: --write takes whole rows, so no --contenders, --add or --profile');
   const { rows = ids, contenders = known, add = [] } = options;
   const chosen = ROWS.filter(({ id }) => rows.includes(id))
     .map((row) => ({

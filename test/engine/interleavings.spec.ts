@@ -15,18 +15,24 @@ async function appWithSlowRewrites(options = {}) {
   const plain = await createApp(settings);
   const real = plain.get(LockStore) as any;
   const [arrived, door] = [gate(), gate()];
+  let session;
+  const holdBack = (method: string) => {
+    const send = session[method].bind(session);
+    session[method] = (...args) => {
+      const done = args.pop();
+      send(...args, (result) => (arrived.open(), door.opened.then(() => done(result))));
+    };
+  };
   const open = (client) => {
-    const session = real.open(client);
-    const rewrite = session.rewrite.bind(session);
-    session.rewrite = (share, change, done) =>
-      rewrite(share, change, (result) => (arrived.open(), door.opened.then(() => done(result))));
+    session = real.open(client);
+    holdBack('rewrite');
     return session;
   };
   const store = { blueprint: real.blueprint, open };
   const app = await createApp(settings, [], {
     override: (builder) => builder.overrideProvider(LockStore).useValue(store),
   });
-  return { ...app, other: plain.locks, rewritten: arrived.opened, letThrough: door.open };
+  return { ...app, other: plain.locks, rewritten: arrived.opened, letThrough: door.open, holdBack };
 }
 
 describe('two grants in one reply', () => {
@@ -171,8 +177,9 @@ describe('a permit that is kept for the next waiter, and whose new token is on i
   });
 
   it('starts no work once it was forced out', async () => {
-    const { locks, other, key, next, letThrough } = await midPass();
+    const { locks, other, key, next, letThrough, holdBack } = await midPass();
     const probe = await locks.acquire(newKey());
+    holdBack('claim');
     // Messages come in order, so the probe's shows that the permit's has been read.
     await Promise.all([other.forceRelease(key), other.forceRelease(probe.key)]);
     await waitFor(() => !probe.isHeld);

@@ -143,6 +143,16 @@ export const ROWS: Row[] = [
     ratios: twice('Four permits, one hot key'),
   },
   {
+    id: 'permits-wide',
+    contenders: ['ours', ...bothWays('redis-semaphore')],
+    setup: { permits: 16 },
+    measure: throughput(HOT, { processes: 4 }),
+    ratios: [
+      { title: 'Sixteen permits, one hot key', metric: 'rate' },
+      { title: 'Sixteen permits, one hot key', metric: 'p99Wait' },
+    ],
+  },
+  {
     id: 'several-keys',
     contenders: ['ours', ...PIPELINED],
     measure: throughput({ ...MANY, keysPerLock: 3 }),
