@@ -159,6 +159,12 @@ export const ROWS: Row[] = [
     ratios: twice('Three keys per lock'),
   },
   {
+    id: 'many-keys',
+    contenders: ['ours', ...pipelined('redlock4', 'redlock5')],
+    measure: throughput({ ...MANY, keysPerLock: 20 }),
+    ratios: [{ title: 'Twenty keys per lock', metric: 'rate' }],
+  },
+  {
     id: 'quorum',
     contenders: ['ours', ...PIPELINED],
     deploy: quorum,
