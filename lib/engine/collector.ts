@@ -75,8 +75,8 @@ export class Collector {
     const terms = hasOwnTimes(plan) ? plan : undefined;
     const renewed = terms ? { ...plan, lease: 0, minHold: 0 } : plan;
     for (; ; hasTried = false) {
-      // After a try, the next key is known to be busy.
-      const busy = await this.gather(renewed, hasTried || plan.wait === 0 ? 1 : Infinity);
+      // The key at which a try has stopped is waited for, not tried again.
+      const busy = await this.gather(renewed, hasTried ? 1 : Infinity);
       if (busy !== undefined) return busy;
       const borrowed = this.loans.map(({ grant }) => grant);
       const token =

@@ -1,9 +1,13 @@
 import type { LockLostReason } from '../errors.js';
+import { now } from '../runtime/clock.js';
 import type { Share, Terms } from '../store/lock-store.js';
 import { SlotState } from '../watchdog/lease-page.js';
 import type { TablePage } from '../watchdog/lease-table.js';
 import type { Lease } from '../watchdog/lock-watchdog.js';
 import type { Hold } from './hold.js';
+
+/** Whether the store still had the key's grant at its end; `undefined` where that cannot be told. */
+export type Released = (held: boolean | undefined, key: string) => void;
 
 /** This process's share of one key in the store. Several holds may use it in a row, by passing it on. */
 export class Grant implements Share, Lease {
@@ -37,6 +41,11 @@ export class Grant implements Share, Lease {
   refresh(): number {
     if (this.page) this.deadline = Math.max(this.deadline, this.page.deadline(this.slot));
     return this.deadline;
+  }
+
+  /** Whether its absence from the store shows a loss. An answer that was held up past the lease shows none. */
+  isMissed(): boolean {
+    return now() < this.refresh();
   }
 
   passOn(token: number): void {

@@ -3,7 +3,7 @@ import { deadlineOf, now } from '../runtime/clock.js';
 import { later, within } from '../runtime/detach.js';
 import { ask, StoreError, type Claim, type Rewrite, type Share, type Terms } from '../store/lock-store.js';
 import type { Context } from './context.js';
-import { Grant } from './grant.js';
+import { Grant, type Released } from './grant.js';
 
 const RETRY_PAUSE = 200;
 const ignore = () => undefined;
@@ -93,19 +93,13 @@ export class Grants {
     this.context.lines.vacated(grant, true);
   }
 
-  /** Reports whether the store still had it; `undefined` where that cannot be told. */
-  release(
-    grant: Grant,
-    undo: boolean,
-    done: (held: boolean | undefined, key: string) => void = ignore,
-  ): void {
+  release(grant: Grant, undo: boolean, done: Released = ignore): void {
     const wasKept = grant.state === 'kept';
     if (wasKept) this.forget(grant);
     grant.state = 'released';
     this.context.session.release(grant, undo, (result) => {
       if (result instanceof StoreError) this.retryLater(grant, undo);
-      // A release that was held up past the lease says nothing about the work before it.
-      done(result === true || (result === false && now() < grant.refresh() ? false : undefined), grant.key);
+      done(result === true || (result === false && grant.isMissed() ? false : undefined), grant.key);
     });
     // After the release, so that the next waiter's claim follows it in the same batch.
     this.context.lines.vacated(grant, wasKept);

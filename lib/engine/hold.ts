@@ -2,7 +2,7 @@ import { LockLostError, type LockLostReason } from '../errors.js';
 import type { Alarm } from '../runtime/alarms.js';
 import { now } from '../runtime/clock.js';
 import type { Context } from './context.js';
-import type { Grant } from './grant.js';
+import type { Grant, Released } from './grant.js';
 import { reportHold } from './hold-events.js';
 import type { Around } from './hooks.js';
 import { LockHandle } from './lock-handle.js';
@@ -204,15 +204,15 @@ export class Hold implements Alarm {
       this.freed();
       done();
     };
-    const released = (held: boolean | undefined, key: string) => {
+    const released: Released = (held, key) => {
       if (held === false) this.fail(new LockLostError(key, 'taken'));
       settle();
     };
     for (const grant of this.grants) {
-      if (grant.hold !== this || (!this.error && this.grants.length === 1 && lines.pass(grant, time)))
-        continue;
+      if (grant.hold !== this) continue;
       pending++;
-      grants.release(grant, false, released);
+      const isPassed = !this.error && this.grants.length === 1 && lines.pass(grant, time, released);
+      if (!isPassed) grants.release(grant, false, released);
     }
     for (const loan of this.loans ?? []) {
       pending++;

@@ -1,5 +1,5 @@
 import { LockError, LockUnavailableError } from '../errors.js';
-import type { Alarm } from '../runtime/alarms.js';
+import { STALL, type Alarm } from '../runtime/alarms.js';
 import { now } from '../runtime/clock.js';
 import { List } from '../runtime/list.js';
 import { StoreError, type Claim, type ClaimResult, type Done } from '../store/lock-store.js';
@@ -86,6 +86,7 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Served, Alarm {
     while (grant && grant.id !== id) grant = grant.next;
     if (!grant) return;
     grant.revoked = true;
+    this.turn.dropReserved();
     grant.hold?.check();
   }
 
@@ -129,9 +130,10 @@ export class Line implements Queue<Waiter<Grant>>, Claimant, Served, Alarm {
 
   concluded(attempt: Attempt, time: number): void {
     this.isQueued = attempt.reported > 0;
-    // An alarm that is past and has not rung shows a stall of this process, which is no fault of Redis.
+    // An alarm that is long past and has not rung shows a stall of this process, which is no fault of Redis.
     for (const waiter of (attempt.setback === 'late' && this.overdue?.filter(isOverdue)) || []) {
-      if (waiter.alarmAt < time) this.context.alarms.set(waiter, time + this.context.settings.redisTimeout);
+      if (time - waiter.alarmAt > STALL)
+        this.context.alarms.set(waiter, time + this.context.settings.redisTimeout);
     }
     if (this.waiters.size > 0) {
       const delay = this.judge(attempt);

@@ -4,7 +4,7 @@ import type { Alarm } from '../runtime/alarms.js';
 import type { Inbox } from '../store/lock-store.js';
 import type { Context } from './context.js';
 import { FirstClaim } from './first-claim.js';
-import { Grant } from './grant.js';
+import { Grant, type Released } from './grant.js';
 import type { Hold } from './hold.js';
 import { Line, REPORT_DELAY } from './line.js';
 import { Waiter, type Request } from './waiter.js';
@@ -64,12 +64,15 @@ export class Lines implements Inbox {
     this.lineOf(grant.key).grants.add(grant);
   }
 
-  pass(grant: Grant, time: number): boolean {
+  pass(grant: Grant, time: number, done: Released): boolean {
     const entry = this.byKey.get(grant.key);
-    if (!(entry instanceof Line && entry.turn.pass(grant, time))) return false;
+    return entry instanceof Line && entry.turn.pass(grant, time, done);
+  }
+
+  /** Tells the store soon which of its reserved tokens the grant has. */
+  reportToken(grant: Grant, time: number): void {
     if (this.passed.size === 0) this.context.alarms.set(this.report, time + REPORT_DELAY);
     this.passed.add(grant);
-    return true;
   }
 
   vacated(grant: Grant, wasKept: boolean): void {

@@ -1,7 +1,7 @@
 import { now } from '../runtime/clock.js';
 import { isPassable, StoreError } from '../store/lock-store.js';
 import type { Context } from './context.js';
-import type { Grant } from './grant.js';
+import type { Grant, Released } from './grant.js';
 import type { Waiter } from './waiter.js';
 
 /** How long a process may serve its own waiters before the fleet's queue. */
@@ -40,7 +40,7 @@ export class Turn {
   }
 
   begin(time: number): void {
-    this.endsAt = time + TURN;
+    if (!this.context.session.isStrict) this.endsAt = time + TURN;
   }
 
   reserve(count: number, after: number): void {
@@ -52,39 +52,48 @@ export class Turn {
     this.reserved = undefined;
   }
 
-  /** Whether the grant is kept for the next waiter. A reserved token saves the round trip. */
-  pass(grant: Grant, time: number): boolean {
-    if (!this.isOn(time) || this.line.waiters.size <= this.drawing || !this.suitsFirst(grant)) return false;
+  /**
+   * Whether the grant is kept for the next waiter; `done` then reports as for a release. A reserved token
+   * saves the round trip.
+   */
+  pass(grant: Grant, time: number, done: Released): boolean {
+    const { first, size } = this.line.waiters;
+    if (!this.isOn(time) || size <= this.drawing || first?.state !== 'waiting' || !suits(grant, first))
+      return false;
     if (this.reserved) {
       this.reserved--;
       grant.passOn(++this.lastToken);
+      this.context.lines.reportToken(grant, time);
       this.line.serveFirst(grant, time);
+      done(undefined, grant.key);
       return true;
     }
     // For a sole holder, a release and a claim cost no more and bring new reserved tokens.
     if (grant.terms.permits === 1) return false;
     this.drawing++;
     grant.passOn(grant.token);
-    this.context.session.rewrite(grant, { token: 'new' }, (token) => this.drawn(grant, token, time));
+    this.context.session.rewrite(grant, { token: 'new' }, (token) => {
+      this.drawn(grant, token, time);
+      done(token === 0 && grant.isMissed() ? false : undefined, grant.key);
+    });
     return true;
   }
 
   private drawn(grant: Grant, token: number | StoreError, askedAt: number): void {
     const time = now();
+    const { first } = this.line.waiters;
     this.drawing--;
     // They may lie below this one.
     this.dropReserved();
     // Before a later arrival, another process may have drawn a larger token.
-    const isWanted = this.suitsFirst(grant) && this.line.waiters.first!.arrivedAt <= askedAt;
+    const isWanted = first && first.arrivedAt <= askedAt && suits(grant, first);
     if (token instanceof StoreError || token === 0 || grant.loss(time) || !isWanted)
       return this.context.grants.release(grant, true);
     grant.token = token;
     this.line.serveFirst(grant, time);
   }
+}
 
-  private suitsFirst({ terms }: Grant): boolean {
-    const { first } = this.line.waiters;
-    if (first?.state !== 'waiting') return false;
-    return isPassable(terms) && isPassable(first.plan) && first.plan.permits === terms.permits;
-  }
+function suits({ terms }: Grant, { plan }: Waiter<Grant>): boolean {
+  return isPassable(terms) && isPassable(plan) && plan.permits === terms.permits;
 }

@@ -9,7 +9,7 @@ export interface Alarm {
 }
 
 /** A timer this late means that the event loop was blocked. */
-const STALL = 50;
+export const STALL = 50;
 
 /** Every deadline of one application on a single timer: a timer per lock would cost more than the lock. */
 export class Alarms {

@@ -116,6 +116,8 @@ export type Done<T> = (result: T | StoreError) => void;
 
 /** @internal Every operation may safely run twice. Those on one key run in the order given. */
 export interface LockSession {
+  /** It serves strictly in order of arrival, so no process has a turn. */
+  readonly isStrict?: boolean;
   claim(claim: Claim, done: Done<ClaimResult>): void;
   /** Whether the share was still there; `undefined` if that is unknown. `undo` disregards `minHold`. */
   release(share: Share, undo: boolean, done: Done<boolean | undefined>): void;

@@ -16,6 +16,7 @@ import { soon, type MemoryServer } from './memory-server.js';
 
 /** One application's locks in memory. An operation takes effect at once, and is answered a moment later. */
 export class MemorySession implements LockSession {
+  readonly isStrict = true;
   /** Keys with a refusal that is not answered yet: the claims behind it are refused too. */
   private readonly refused = new Set<string>();
 

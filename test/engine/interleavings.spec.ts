@@ -142,13 +142,15 @@ describe('a permit that is kept for the next waiter, and whose new token is on i
   const tokenOf = (lock) => lock.fencingToken;
 
   /** Another application has the other permit, so that no tokens are reserved. */
-  async function midPass() {
+  async function midPass(options = {}) {
     const app = await appWithSlowRewrites();
     return waitFor(async () => {
       const [key, controller] = [newKey(), new AbortController()];
       const theirs = await app.other.acquire(key, TWO);
       void app.locks.withLock(key, () => {}, TWO);
-      const next = failureOf(app.locks.withLock(key, tokenOf, { ...TWO, signal: controller.signal }));
+      const next = failureOf(
+        app.locks.withLock(key, tokenOf, { ...TWO, ...options, signal: controller.signal }),
+      );
       // A slow machine may miss the turn.
       const isPassed = await Promise.race([app.rewritten.then(() => true), next.then(() => false)]);
       return isPassed && { ...app, key, theirs, next, controller };
@@ -174,6 +176,16 @@ describe('a permit that is kept for the next waiter, and whose new token is on i
     await queued(other, key);
     letThrough();
     expect(await newcomer).toBeGreaterThan(tokenOf(later));
+  });
+
+  it('still serves a waiter whose wait has ended meanwhile', async () => {
+    const { other, key, next, letThrough, holdBack } = await midPass({ wait: 1500 });
+    holdBack('claim');
+    await sleep(1500);
+    // Its last attempt takes no place in the queue.
+    await queued(other, key, 0);
+    letThrough();
+    expect(await next).toMatchObject({ name: 'no error' });
   });
 
   it('starts no work once it was forced out', async () => {

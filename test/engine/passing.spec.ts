@@ -119,12 +119,27 @@ describe('passing a lock within the process', () => {
       const theirs = await other.acquire(name, options);
       const vanish = () => redis.admin.ping().then(() => redis.admin.del(`lock:${theirs.key}`));
       const look = async (lock: Lock) => ({ token: tokenOf(lock), ...(await other.inspect(name)) });
-      void failureOf(locks.withLock(name, vanish, options));
+      const first = failureOf(locks.withLock(name, vanish, options));
       const { token, holders, ttl } = await locks.withLock(name, look, options);
       expect(holders).toMatchObject([{ fencingToken: token }]);
       expect(ttl).toBeLessThan(Infinity);
+      expect(await first).toMatchObject(lost('taken'));
       await theirs.release();
     }
+  });
+
+  it("reserves no tokens for a process whose other permit has become somebody else's", async () => {
+    const options = { permits: 2, wait: '1m' } as const;
+    const ghost = await locks.acquire(key, options);
+    await redis.admin.del(`lock:${key}`);
+    const theirs = await other.acquire(key, options);
+    const lock = await locks.acquire(key, options);
+    expect(Number(await redis.admin.get(ownKey('t')))).toBe(tokenOf(lock));
+    expect(await Promise.all([ghost, theirs, lock].map((each) => each.release()))).toEqual([
+      false,
+      true,
+      true,
+    ]);
   });
 
   it('keeps tokens in order after forceRelease in the middle of a turn', async () => {

@@ -52,6 +52,21 @@ describe.each(['before', 'after'])('with timers faked %s compile()', (when) => {
     },
   );
 
+  it("does not let one application's callers keep the permits while time stands still", async () => {
+    let served = 0;
+    const flush = async () => {
+      for (let turn = 0; turn < 20; turn++) await Promise.resolve();
+    };
+    const caller = async () => {
+      while (served < 300) await a.locks.withLock('key', () => (served++, flush()), { permits: 2 });
+    };
+    const callers = Promise.all([caller(), caller(), caller(), caller(), caller(), caller()]);
+    await flush();
+    const outsider = await b.locks.withLock('key', () => served, { permits: 2 });
+    await callers;
+    expect(outsider).toBeLessThan(300);
+  });
+
   it('serves applications in order of arrival while time stands still', async () => {
     const free = a.store.occupy('key');
     const served: string[] = [];

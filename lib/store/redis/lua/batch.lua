@@ -7,8 +7,9 @@
 -- result   one reply per operation (see operations.lua). A string is an error, and -N stands for N more
 --          of the reply before it.
 --
--- This file is the short path: a key with one holder at most, and no queue. Lua makes a script's functions
--- anew on every call, which would cost a lone caller more than its commands, so the rest is set up on demand.
+-- This file is the short path: what needs neither a queue nor a second holder's expiry. Lua makes a script's
+-- functions anew on every call, which would cost a lone caller more than its commands, so the rest is set up
+-- on demand.
 -- A quick claim's argument is 'MODE PERMITS LEASE', and a quick release's is 1 for a shared hold. Both have
 -- 0 for a plain lock. A quick pass draws a new token for a holder, and its argument is 'MODE PERMITS'.
 

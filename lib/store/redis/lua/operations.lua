@@ -13,6 +13,15 @@ local function lease_of(lease)
   return lease > 0 and lease or tonumber(renewed_lease)
 end
 
+-- Whether the caller's process has every other permit. It cannot tell itself: a share may have vanished.
+local function has_the_rest(lock, permits)
+  if held(lock).count ~= permits - 1 or permits > MAX_PASSES then return false end
+  for _, field in ipairs(permits > 1 and call('HKEYS', lock.name) or {}) do
+    if string.sub(field, 1, #stem) ~= stem then return false end
+  end
+  return true
+end
+
 local function grant(lock, field, claim)
   -- The token first: a full server refuses only a script's first write, and would allow a DEL.
   local state, token, passes = held(lock), new_token(lock.tag), 0
@@ -20,7 +29,7 @@ local function grant(lock, field, claim)
   if is_shared(claim) and state.count == 0 then call('DEL', lock.expiries) end
   if state.sole then set_expiry(lock, state.sole, claim, expiry_of(lock, {})) end
   -- Tokens for passing are reserved only while that keeps the counter within reach of the clock.
-  if claim.passable and token - clock < MAX_LEAD then
+  if claim.passable and token - clock < MAX_LEAD and has_the_rest(lock, claim.permits) then
     passes = math.min(PASSES * claim.permits, MAX_PASSES)
     raise_counter(lock.tag, token + passes)
   end
