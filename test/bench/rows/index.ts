@@ -10,6 +10,8 @@ const PEERS = ['redis-semaphore', 'redlock4', 'redlock5', 'murlock', 'node-redis
 const PIPELINED = pipelined('redis-semaphore', 'redlock4', 'redlock5');
 const MANY = { callers: 256 };
 const HOT = { callers: 8, hot: true };
+/** Rounds for a row whose distance from its target is within the noise of three. */
+const CLOSE_CALL = 9;
 const twice = (title: string): Ratio[] => [{ title, metric: 'rate', must: 2 }];
 
 const holding = { measure: held({ skip: 0.5, periods: 2 }), size: 50_000 };
@@ -116,6 +118,7 @@ export const ROWS: Row[] = [
   },
   {
     id: 'cluster',
+    rounds: CLOSE_CALL,
     contenders: ['ours', ...PIPELINED],
     deploy: cluster,
     measure: throughput(MANY),
@@ -123,6 +126,7 @@ export const ROWS: Row[] = [
   },
   {
     id: 'replica',
+    rounds: CLOSE_CALL,
     contenders: ['ours', ...PIPELINED],
     deploy: replicated,
     measure: throughput(MANY),
@@ -137,6 +141,7 @@ export const ROWS: Row[] = [
   },
   {
     id: 'permits-hot',
+    rounds: CLOSE_CALL,
     contenders: ['ours', ...bothWays('redis-semaphore')],
     setup: { permits: 4 },
     measure: throughput(HOT, { processes: 4 }),
@@ -154,6 +159,7 @@ export const ROWS: Row[] = [
   },
   {
     id: 'several-keys',
+    rounds: CLOSE_CALL,
     contenders: ['ours', ...PIPELINED],
     measure: throughput({ ...MANY, keysPerLock: 3 }),
     ratios: twice('Three keys per lock'),
