@@ -160,3 +160,10 @@ describe('the checker, when Redis has lost data', () => {
     ['a later lock that vanished', 'taken', [hold(150, 160, { outcome: 'taken' })]],
   ])('still reports %s', (_, rule, calls) => expect(broken(calls, { dataLosses })).toEqual([rule]));
 });
+
+it('the checker judges a refusal after a data loss by the key that was refused', () => {
+  const dataLosses = [{ at: 15, droppedBelow: 15 }];
+  const both = (wrote) => hold(10, 40, { keys: ['a', 'b'], refused: true, wrote });
+  expect(broken([both({ b: 1 }), hold(20, 30)], { dataLosses })).toEqual([]);
+  expect(broken([both({ a: 1 }), hold(20, 30)], { dataLosses })).toEqual(['fencing']);
+});

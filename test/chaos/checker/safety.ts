@@ -85,7 +85,8 @@ function* fencing(key: string, holds: Hold[], losses: DataLoss[]): Iterable<Viol
     const rival = writers.get(value);
     if (rival) yield { rule: 'fencing', message: 'the resource lost an update', calls: [rival, hold] };
     if (value !== undefined) writers.set(value, hold);
-    if (!hold.refused || hold.outcome !== 'success') continue;
+    // A call with several keys may have been refused on another one.
+    if (!hold.refused || value !== undefined || hold.outcome !== 'success') continue;
     const excused = losses.some(
       (loss) =>
         wasDropped(hold, loss) &&
