@@ -67,7 +67,7 @@ export class Grants {
     try {
       let held: boolean | undefined = rewrites.length === 0 || undefined;
       const answered = Promise.all(rewrites).then((each) => (held = each.every(Boolean)));
-      if (!held) await within(Math.max(until - now(), 0), answered);
+      if (!held) await within(until - now(), answered);
       if (held === undefined) throw new StoreError('Redis did not answer in time');
       // Shutdown waits only for holds, so nothing would renew these or tell of their loss.
       if (this.context.lines.closed) throw this.context.lines.closed;

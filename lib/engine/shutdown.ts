@@ -23,7 +23,7 @@ export class Shutdown {
     const running = this.context.lines.holds().filter((hold) => what === 'all' || hold.isGuarded);
     const freed = running.map((hold) => new Promise<void>((done) => hold.whenFreed(done)));
     const startedAt = now();
-    await within(Math.max(this.budget, 0), Promise.all([...resigned, ...freed]));
+    await within(this.budget, Promise.all([...resigned, ...freed]));
     this.budget -= now() - startedAt;
   }
 

@@ -43,8 +43,3 @@ export function areGood(grants: readonly Grant[], time: number): boolean {
   for (const grant of grants) if (grant.loss(time)) return false;
   return true;
 }
-
-/** Whether something of the plan counts from the moment when the call has its last key. */
-export function hasOwnTimes(plan: LockPlan): boolean {
-  return plan.lease > 0 || plan.minHold > 0;
-}

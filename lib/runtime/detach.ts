@@ -23,11 +23,11 @@ export function later(delay: number, task: () => void): NodeJS.Timeout {
 /** Waits for `promise`, but no longer than `limit`. */
 export async function within(limit: number, promise: Promise<unknown>): Promise<void> {
   let timer: NodeJS.Timeout | undefined;
-  const expiry = new Promise<void>((resolve) => (timer = later(limit, resolve).ref()));
+  const expiry = new Promise<void>((resolve) => (timer = later(Math.max(limit, 0), resolve).ref()));
   await Promise.race([promise, expiry]).finally(() => clearTimeout(timer));
 }
 
 /** For clean-up that a caller would like to see done, but that must not hold up its error. */
 export function briefly(promise: Promise<unknown>, limit = Infinity): Promise<void> {
-  return within(Math.min(Math.max(limit, 0), 100), promise);
+  return within(Math.min(limit, 100), promise);
 }

@@ -151,14 +151,19 @@ export function isShared(terms: Terms): boolean {
   return terms.mode === 'read' || terms.permits > 1;
 }
 
+/** @internal A fixed lease or a `minHold`: times that count from the start of one call's hold. */
+export function hasOwnTimes(terms: Terms): boolean {
+  return terms.lease > 0 || terms.minHold > 0;
+}
+
 /** @internal Exclusive, renewed and free at its release: what most locks are. */
 export function isPlain(terms: Terms): boolean {
-  return terms.lease === 0 && terms.minHold === 0 && !isShared(terms);
+  return !hasOwnTimes(terms) && !isShared(terms);
 }
 
 /** @internal Whether a grant on these terms may go from one waiter of a process to the next. */
 export function isPassable(terms: Terms): boolean {
-  return terms.lease === 0 && terms.minHold === 0 && terms.mode === 'write' && !terms.fair;
+  return !hasOwnTimes(terms) && terms.mode === 'write' && !terms.fair;
 }
 
 /** @internal A session call as a promise, for everything off the hot path. */

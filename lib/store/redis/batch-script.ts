@@ -5,8 +5,9 @@ import type { Encoder } from './encoder.js';
 import type { Scripts } from './scripts.js';
 import type { Operation, Reply } from './step.js';
 
-/** About this many operations go in a script: enough to hide the call's cost, and under more load as many as keep Redis responsive. */
+/** About this many operations go in a script, which is enough to hide the call's cost. */
 export const BATCH = 64;
+/** The same under more load: as many as keep Redis responsive. */
 export const LARGE_BATCH = 192;
 
 export type ScriptReply = (Reply | string)[] | StoreError;
