@@ -1,17 +1,24 @@
-import { LockStore } from 'nestjs-redis-lock';
 import { aborted, gate, waitFor } from '../support';
-import { createApp } from '../support/app';
-import { failureOf, isFree, LONG_LEASE, neverDuring, newKey, startFleet, unavailable } from './fleet';
+import {
+  createTappedApp,
+  failureOf,
+  isFree,
+  LONG_LEASE,
+  neverDuring,
+  newKey,
+  queued,
+  startFleet,
+  unavailable,
+} from './fleet';
 
 let fleet: Awaited<ReturnType<typeof startFleet>>;
 beforeAll(async () => void (fleet = await startFleet(LONG_LEASE)));
 
 /** An application on real Redis that reads the reply to its first claim only after `letThrough()`. */
 async function appWithSlowReply(options = {}) {
-  const real = fleet.get(LockStore) as any;
   const [arrived, door, told] = [gate(), gate(), gate()];
-  const open = (client) => {
-    const session = real.open(client);
+  const settings = { ...fleet.redis.options, ...LONG_LEASE, ...options };
+  const app = await createTappedApp(fleet, settings, (session, client) => {
     const { claim } = session;
     session.claim = (first, done) => {
       delete session.claim;
@@ -21,10 +28,6 @@ async function appWithSlowReply(options = {}) {
       const hear = client.inbox[message].bind(client.inbox);
       client.inbox[message] = (...args) => (hear(...args), told.open());
     }
-    return session;
-  };
-  const app = await createApp({ ...fleet.redis.options, ...LONG_LEASE, ...options }, [], {
-    override: (builder) => builder.overrideProvider(LockStore).useValue({ blueprint: real.blueprint, open }),
   });
   return { ...app, key: newKey(), replied: arrived.opened, told: told.opened, letThrough: door.open };
 }
@@ -50,7 +53,7 @@ describe('a claim whose reply is on its way', () => {
     const usurper = await fleet.other.acquire(key);
     await told;
     letThrough();
-    await waitFor(async () => (await fleet.other.inspect(key))?.waiters === 1);
+    await queued(fleet.other, key);
     await usurper.release();
     expect(await call).toBeGreaterThan(usurper.fencingToken);
   });

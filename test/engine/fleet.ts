@@ -1,4 +1,4 @@
-import type { LockEvent, LockService, RedisLockModuleOptions } from 'nestjs-redis-lock';
+import { LockStore, type LockEvent, type LockService, type RedisLockModuleOptions } from 'nestjs-redis-lock';
 import { sleep, startProcess, startRedis, waitFor, type RedisServer } from '../support';
 import { createApp } from '../support/app';
 import type peer from './peer.fixture';
@@ -34,6 +34,19 @@ export async function startFleet(options: Options = {}) {
     await boot({ ...redis.options, ...options }),
   ];
   return { redis, other: other.locks, ...app };
+}
+
+/** An application on the same store as `model`, whose session `tap` may change as it is opened. */
+export function createTappedApp(model, options: Options, tap: (session, client) => void) {
+  const real = model.get(LockStore);
+  const open = (client) => {
+    const session = real.open(client);
+    tap(session, client);
+    return session;
+  };
+  return createApp(options, [], {
+    override: (builder) => builder.overrideProvider(LockStore).useValue({ blueprint: real.blueprint, open }),
+  });
 }
 
 let lastKey = 0;
@@ -75,10 +88,13 @@ export async function renewalOn({ admin }: RedisServer, key: string) {
   await waitFor(async () => last < (last = await admin.pttl(`lock:${key}`)));
 }
 
-export async function scriptCalls({ admin }: RedisServer) {
-  const counts = (await admin.info('commandstats')).matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g);
+/** How often the server has run the commands whose names match `pattern`. */
+export async function commandCalls({ admin }: RedisServer, pattern: string) {
+  const counts = (await admin.info('commandstats')).matchAll(RegExp(`cmdstat_${pattern}:calls=(\\d+)`, 'g'));
   return [...counts].reduce((sum, [, calls]) => sum + Number(calls), 0);
 }
+
+export const scriptCalls = (redis: RedisServer) => commandCalls(redis, 'eval(?:sha)?');
 
 /** The library's own keys have a byte that is in no UTF-8 text. */
 export const ownKey = (name: string) => Buffer.from(`lock:\xff${name}`, 'latin1');

@@ -1,7 +1,7 @@
-import { LockLostError, LockStore, LockUnavailableError } from 'nestjs-redis-lock';
+import { LockLostError, LockUnavailableError } from 'nestjs-redis-lock';
 import { blockEventLoop, gate, sleep, startRedis, waitFor, type RedisServer } from '../support';
 import { createApp } from '../support/app';
-import { failureOf, newKey, queued } from './fleet';
+import { createTappedApp, failureOf, newKey, queued } from './fleet';
 
 let server: RedisServer;
 beforeAll(async () => void (server = await startRedis()));
@@ -13,7 +13,6 @@ const never = () => new Promise<never>(() => {});
 async function appWithSlowRewrites(options = {}) {
   const settings = { ...server.options, ...options };
   const plain = await createApp(settings);
-  const real = plain.get(LockStore) as any;
   const [arrived, door] = [gate(), gate()];
   let session;
   const holdBack = (method: string) => {
@@ -23,14 +22,9 @@ async function appWithSlowRewrites(options = {}) {
       send(...args, (result) => (arrived.open(), door.opened.then(() => done(result))));
     };
   };
-  const open = (client) => {
-    session = real.open(client);
+  const app = await createTappedApp(plain, settings, (opened) => {
+    session = opened;
     holdBack('rewrite');
-    return session;
-  };
-  const store = { blueprint: real.blueprint, open };
-  const app = await createApp(settings, [], {
-    override: (builder) => builder.overrideProvider(LockStore).useValue(store),
   });
   return { ...app, other: plain.locks, rewritten: arrived.opened, letThrough: door.open, holdBack };
 }

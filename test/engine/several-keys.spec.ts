@@ -1,15 +1,13 @@
 import fc from 'fast-check';
 import { waitFor } from '../support';
-import { isFree, LONG_LEASE, newKey, queued, range, scriptCalls, startFleet } from './fleet';
+import { commandCalls, isFree, LONG_LEASE, newKey, queued, range, scriptCalls, startFleet } from './fleet';
 
 let { redis, locks, other } = {} as Awaited<ReturnType<typeof startFleet>>;
 beforeAll(async () => ({ redis, locks, other } = await startFleet(LONG_LEASE)));
 
 const cartOf = (size: number, name = newKey()) => range(size).map((index) => `${name}:${1000 + index}`);
 
-async function releases() {
-  return Number(/cmdstat_hdel:calls=(\d+)/.exec(await redis.admin.info('commandstats'))?.[1] ?? 0);
-}
+const releases = () => commandCalls(redis, 'hdel');
 
 describe('a call with many keys', () => {
   it('keeps exactly the keys before the one it waits for, whoever holds that', async () => {

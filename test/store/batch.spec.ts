@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { boot, keysIn, LONG_LEASE, ownKey, range, startFleet } from '../engine/fleet';
+import { boot, commandCalls, keysIn, LONG_LEASE, ownKey, range, startFleet } from '../engine/fleet';
 import { onCleanup, waitFor } from '../support';
 
 let { redis, other } = {} as Awaited<ReturnType<typeof startFleet>>;
@@ -61,10 +61,11 @@ describe('the calls of one tick', () => {
       }
 
       // One that is forced out takes none of its batch with it.
-      const victim = granted.findLast(({ key }) => chosen[key][0] === 'free');
-      if (victim) await other.forceRelease(victim.key);
+      const free = granted.filter(({ key }) => chosen[key][0] === 'free');
+      const victims = new Set([...free.slice(0, 1), ...free.slice(-1)]);
+      for (const { key } of victims) await other.forceRelease(key);
       const kept = await Promise.all(granted.map((lock) => lock.release()));
-      expect(kept).toEqual(granted.map((lock) => lock !== victim));
+      expect(kept).toEqual(granted.map((lock) => !victims.has(lock)));
       expect(await locksIn()).toEqual(before);
       const theirs = await Promise.all(other.held().map((lock) => lock.release()));
       expect(theirs).not.toContain(false);
@@ -84,8 +85,7 @@ describe('the calls of one tick', () => {
       listener.on('message', (channel, message) => heard.push(`${channel} ${message}`));
       await listener.subscribe(...wanted.map(channelOf), 'end');
       const all = await Promise.all(range(10).map((index) => other.acquire(name + index)));
-      const queuesWritten = async () =>
-        Number(/cmdstat_set:calls=(\d+)/.exec(await redis.admin.info('commandstats'))![1]);
+      const queuesWritten = () => commandCalls(redis, 'set');
       const before = await queuesWritten();
 
       expect(await Promise.all(all.map((lock) => lock.release()))).not.toContain(false);

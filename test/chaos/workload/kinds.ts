@@ -111,21 +111,9 @@ export const KINDS: Record<string, Kind> = {
       ),
   },
   /** Permits that are passed on within each process. */
-  quickPermits: {
-    callers: 1,
-    rest: 60,
-    needsOrder: true,
-    call: (caller, { pick }) =>
-      together(8, () => caller.withLock(['pool'], { wait: pick(WAITS), permits: 2 }, oneTurn)),
-  },
-  /** More permits than one process gathers, so that each pass draws its token in Redis. */
-  widePermits: {
-    callers: 1,
-    rest: 60,
-    needsOrder: true,
-    call: (caller, { pick }) =>
-      together(8, () => caller.withLock(['wide'], { wait: pick(WAITS), permits: 5 }, oneTurn)),
-  },
+  quickPermits: passedPermits('pool', 2),
+  /** So many that a process often has only some, and a pass then draws its token in Redis. */
+  widePermits: passedPermits('wide', 5),
   /** Options in any combination, on the same few keys. */
   mixed: {
     callers: 2,
@@ -210,4 +198,14 @@ export const KINDS: Record<string, Kind> = {
 
 export function kindsFor(options: object) {
   return Object.entries(KINDS).filter(([, { needsOrder }]) => !(needsOrder && 'quorum' in options));
+}
+
+function passedPermits(key: string, permits: number): Kind {
+  return {
+    callers: 1,
+    rest: 60,
+    needsOrder: true,
+    call: (caller, { pick }) =>
+      together(8, () => caller.withLock([key], { wait: pick(WAITS), permits }, oneTurn)),
+  };
 }
